@@ -1,0 +1,1 @@
+"""One file per command. Each wires the other folders together."""

@@ -1,0 +1,1 @@
+"""The pages: routes, templates, figures and static files."""

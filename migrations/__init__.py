@@ -1,0 +1,1 @@
+"""The Alembic environment and revisions, which alone make and change tables."""

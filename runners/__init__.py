@@ -1,0 +1,1 @@
+"""Measuring: the matrix, inputs, checks, timing, adapters and process isolation."""

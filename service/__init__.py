@@ -1,0 +1,1 @@
+"""Storing and judging: models, ingest, baselines, detection, alerts and the REST API."""
