@@ -1,0 +1,127 @@
+"""normwatch.toml. docs/configuration.md describes each key."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, Strict, ValidationError, model_validator
+
+from .case import Selector, parse_shape
+from .errors import InputError
+from .run import Key, Phrase, Record
+from .text import read_text
+from .validation import explain
+from .words import ArrayKind, DeviceChoice, DType, FlagKind
+
+FILE_NAME = "normwatch.toml"
+
+
+def project_name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", text):
+        raise ValueError(
+            f'"{text[:80]}" cannot name a project; use up to 100 letters, digits, dots, dashes and underscores,'
+            " starting with a letter or digit"
+        )
+    return text
+
+
+def _shape(text: str) -> str:
+    sizes, slash, groups = text.partition("/")
+    shape = parse_shape(sizes)
+    if not shape or len(shape) < 2 or 0 in shape[1:]:
+        raise ValueError(f'"{text}" is not a shape; write "8x1024", or "2x64x7x7/32" for GroupNorm with 32 groups')
+    if slash and not (groups.isdecimal() and int(groups) and shape[1] % int(groups) == 0):
+        raise ValueError(f'"{text}": the groups after the slash must divide the {shape[1]} channels')
+    return text
+
+
+def _shape_as_text(value: Any) -> Any:
+    return "x".join(map(str, value)) if isinstance(value, list) else value
+
+
+def _patterns(value: Any) -> Any:
+    values = value if isinstance(value, list) else [value]
+    return [f"{each:g}" if isinstance(each, float) else str(each) if isinstance(each, int) else each for each in values]
+
+
+Positive = Annotated[float, Strict(), Field(gt=0, le=1e9)]
+ShapeText = Annotated[str, BeforeValidator(_shape_as_text), AfterValidator(_shape)]
+Where = dict[Key, Annotated[list[Phrase], BeforeValidator(_patterns), Field(min_length=1)]]
+
+
+def selector(where: Where) -> Selector:
+    return Selector({key: tuple(patterns) for key, patterns in where.items()})
+
+
+class TargetConfig(Record):
+    adapter: Phrase | None = None
+    arrays: ArrayKind | None = None
+    # A ready-made target, in place of an adapter.
+    use: Key | None = None
+    dtypes: list[DType] = Field(default_factory=lambda: list(DType), min_length=1)
+    python: Phrase | None = None
+    device: DeviceChoice | None = None
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> "TargetConfig":
+        if bool(self.adapter) == bool(self.use):
+            raise ValueError('needs either adapter = "file.py" or use = "torch", and not both')
+        if self.adapter and not self.arrays:
+            raise ValueError(f"needs arrays, one of {', '.join(ArrayKind)}")
+        return self
+
+
+class MatrixConfig(Record):
+    shapes: list[ShapeText] = Field(default_factory=list)
+    latency_shapes: list[ShapeText] = Field(default_factory=list)
+    only: list[Where] = Field(default_factory=list)
+    exclude: list[Where] = Field(default_factory=list)
+
+
+class Override(Record):
+    where: Where
+    tolerance: Positive | None = None
+    timeout: Positive | None = None
+
+
+class KnownFailure(Record):
+    where: Where
+    kinds: list[FlagKind] = Field(default_factory=lambda: list(FlagKind), min_length=1)
+    tensor: Key | None = None
+    reason: Annotated[Phrase, Field(min_length=1)]
+
+
+class Config(Record):
+    project: Annotated[str, AfterValidator(project_name)] | None = None
+    default_branch: Key | None = None
+    build: Phrase | None = None
+    build_timeout: Positive = 3600.0
+    timeout: Positive = 30.0
+    tolerance: Positive = 1.0
+    targets: dict[Key, TargetConfig] = Field(default_factory=dict)
+    matrix: MatrixConfig = Field(default_factory=MatrixConfig)
+    overrides: list[Override] = Field(default_factory=list)
+    known_failures: list[KnownFailure] = Field(default_factory=list)
+
+
+def load(path: Path) -> Config:
+    try:
+        config = Config.model_validate(tomllib.loads(read_text(path)))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path.name}: not valid TOML: {error}") from None
+    except ValidationError as error:
+        raise InputError(f"{path.name}: {explain(error.errors())}") from None
+    if not config.targets:
+        raise InputError(f"{path.name}: names no target; add a [targets.NAME] table, or run `normwatch init`")
+    return config
+
+
+def find(start: Path) -> Path | None:
+    """The nearest configuration, from `start` up to the top of its repository."""
+    for folder in (start, *start.parents):
+        if (folder / FILE_NAME).is_file():
+            return folder / FILE_NAME
+        if (folder / ".git").exists():
+            break
+    return None

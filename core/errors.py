@@ -1,0 +1,33 @@
+"""Errors that end in a message for a person instead of a traceback."""
+
+
+class NormwatchError(Exception):
+    """Says what was wrong, where, and what to do."""
+
+    exit_status = 2
+
+
+class InputError(NormwatchError):
+    """Bad usage, configuration or data."""
+
+
+class NotFoundError(InputError):
+    """No such project, commit or run."""
+
+
+class ConflictError(InputError):
+    """The request contradicts what is stored."""
+
+
+class UnavailableError(NormwatchError):
+    """A device, compiler, database or server that the work needs cannot be used."""
+
+    exit_status = 3
+
+
+class BuildError(NormwatchError):
+    """The code under test does not build or load."""
+
+    def __init__(self, message: str, log: str = "") -> None:
+        super().__init__(message)
+        self.log = log

@@ -1,0 +1,173 @@
+"""The run document: all that passes from the side that measures to the side that stores."""
+
+import json
+import statistics
+from typing import Annotated, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    Strict,
+    StrictBool,
+    StrictInt,
+    StringConstraints,
+    model_validator,
+)
+
+from .case import label
+from .words import FlagKind
+
+# PostgreSQL cannot store NUL in text.
+_NO_NUL = r"^[^\x00]*$"
+MAX_TEXT = 65_536
+# Far beyond any measurement, and small enough that sums and squares of samples stay finite.
+_MAX_NUMBER = 1e100
+
+Name = Annotated[str, StringConstraints(min_length=1, max_length=500, pattern=_NO_NUL)]
+Key = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=_NO_NUL)]
+Phrase = Annotated[str, StringConstraints(max_length=2000, pattern=_NO_NUL)]
+Text = Annotated[str, StringConstraints(max_length=MAX_TEXT, pattern=_NO_NUL)]
+Number = Annotated[float, Strict(), Field(allow_inf_nan=False, ge=-_MAX_NUMBER, le=_MAX_NUMBER)]
+Count = Annotated[int, Field(ge=0, lt=2**63)]
+ParamValue = Phrase | StrictBool | StrictInt | Number
+
+_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "\N{MICRO SIGN}s": 1e6, "\N{GREEK SMALL LETTER MU}s": 1e6, "ns": 1e9}
+
+
+def _full_sha(text: str) -> str:
+    if len(text) not in (40, 64) or text.strip("0123456789abcdefABCDEF"):
+        raise ValueError("must be a full commit hash of 40 or 64 hex digits")
+    return text.lower()
+
+
+Sha = Annotated[str, AfterValidator(_full_sha)]
+
+
+class Record(BaseModel):
+    # A misspelt "flags" that was quietly dropped would turn a failure into a pass.
+    model_config = ConfigDict(extra="forbid")
+
+
+class Ancestor(Record):
+    sha: Sha
+    parents: list[Sha] = Field(default_factory=list, max_length=100)
+    message: Text | None = None
+
+    @model_validator(mode="after")
+    def _is_not_its_own_parent(self) -> "Ancestor":
+        if self.sha in self.parents:
+            raise ValueError("a commit cannot be its own parent")
+        return self
+
+
+class Commit(Ancestor):
+    branch: Key | None = None
+    # Parent links of earlier commits, so that a baseline is found across unmeasured ones.
+    ancestors: list[Ancestor] = Field(default_factory=list, max_length=10_000)
+
+
+class Environment(Record):
+    device: Key
+    backend: Key = "unspecified"
+    versions: dict[Key, Phrase] = Field(default_factory=dict)
+
+    @property
+    def title(self) -> str:
+        return self.device if self.backend == "unspecified" else f"{self.device} ({self.backend})"
+
+
+class FlagRecord(Record):
+    kind: FlagKind
+    tensor: Key | None = None
+    detail: Text = ""
+    count: Count | None = None
+    index: list[Count] | None = None
+    got: Phrase | None = None
+    expected: Phrase | None = None
+    step: Count | None = None
+    # The reason for which the project puts up with this failure.
+    known: Phrase | None = None
+
+
+class Metric(Record):
+    """Times are converted to seconds, and `value` defaults to the median of the samples."""
+
+    unit: Annotated[str, StringConstraints(max_length=50, pattern=_NO_NUL)] = ""
+    samples: list[Number] = Field(default_factory=list, max_length=100_000)
+    value: Number | None = None
+    better: Literal["lower", "higher"] = "lower"
+    # Numbers from different ways of timing are not comparable, so each has its own history.
+    method: Key | None = None
+    exact: bool = False
+
+    @model_validator(mode="after")
+    def _settle(self) -> "Metric":
+        if self.value is None and not self.samples:
+            raise ValueError("needs samples or a value")
+        if per_second := _PER_SECOND.get(self.unit):
+            if min(self.samples, default=0) < 0 or (self.value or 0) < 0:
+                raise ValueError("a time cannot be negative")
+            if self.unit != "s":
+                self.unit = "s"
+                self.samples = [sample / per_second for sample in self.samples]
+                self.value = None if self.value is None else self.value / per_second
+        if self.value is None:
+            self.value = statistics.median(self.samples)
+        return self
+
+
+class Output(Record):
+    # The worst error over the bound: 1 or less passes. Absent when the output is not finite.
+    score: Number | None = None
+    digest: Key | None = None
+
+
+class TrainStep(Record):
+    step: Count
+    loss: Number | None = None
+    # The parameters' distance from the float64 trajectory, over its bound.
+    drift: Number | None = None
+
+
+class Result(Record):
+    name: Name
+    target: Key | None = None
+    params: dict[Key, ParamValue] = Field(default_factory=dict, max_length=100)
+    flags: list[FlagRecord] = Field(default_factory=list)
+    metrics: dict[Key, Metric] = Field(default_factory=dict)
+    outputs: dict[Key, Output] = Field(default_factory=dict)
+    trace: list[TrainStep] = Field(default_factory=list)
+    skipped: Text | None = None
+
+    @property
+    def label(self) -> str:
+        return label(self.name, self.params)
+
+    @property
+    def identity(self) -> str:
+        """The same for the same case, whatever the order or JSON type of its parameters."""
+        return json.dumps([self.target, self.name, sorted((k, str(v)) for k, v in self.params.items())])
+
+
+class Build(Record):
+    ok: bool
+    log: Text = ""
+
+
+class Run(Record):
+    id: Key | None = None
+    commit: Commit
+    environment: Environment
+    build: Build | None = None
+    results: list[Result] = Field(default_factory=list, max_length=200_000)
+
+    def to_json(self, indent: int | None = None) -> str:
+        return self.model_dump_json(exclude_defaults=True, indent=indent)
+
+
+def clip(text: str, limit: int = MAX_TEXT) -> str:
+    """Make any program's output fit a text field. The end is kept, since errors come last."""
+    text = text.replace("\0", "\ufffd").encode(errors="replace").decode()
+    return text if len(text) <= limit else "..." + text[3 - limit :]

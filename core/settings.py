@@ -1,0 +1,32 @@
+"""Settings that come from the environment."""
+
+import os
+from pathlib import Path
+
+
+def database_url() -> str:
+    default = _user_folder("XDG_DATA_HOME", ".local/share") / "normwatch.db"
+    return os.environ.get("NORMWATCH_DATABASE_URL") or f"sqlite:///{default}"
+
+
+def server() -> str | None:
+    return os.environ.get("NORMWATCH_SERVER") or None
+
+
+def token() -> str | None:
+    return os.environ.get("NORMWATCH_TOKEN", "").strip() or None
+
+
+def cache_folder() -> Path:
+    chosen = os.environ.get("NORMWATCH_CACHE_DIR")
+    return Path(chosen).absolute() if chosen else _user_folder("XDG_CACHE_HOME", ".cache")
+
+
+def environment_without_secrets() -> dict[str, str]:
+    """The environment for code under test."""
+    secret = ("NORMWATCH_TOKEN", "NORMWATCH_DATABASE_URL", "NORMWATCH_BROKER_URL", "NORMWATCH_SERVER")
+    return {name: value for name, value in os.environ.items() if name not in secret}
+
+
+def _user_folder(variable: str, default: str) -> Path:
+    return Path(os.environ.get(variable) or Path.home() / default) / "normwatch"

@@ -1,0 +1,101 @@
+"""CuPy's spelling for plain `.cu` files, on a GPU or in the emulator.
+
+```python
+module = cuda.RawModule(code=source)
+y = cuda.empty_like(x)
+module.get_function("scale")((blocks,), (256,), (x, y, numpy.int64(x.size)))
+```
+"""
+
+import os
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ..core.errors import InputError, UnavailableError
+from ..core.words import DeviceChoice
+from .device import Array, Device, Kernel, Shape, Source
+from .emulator.device import Emulator
+from .gpu import Gpu
+from .options import normalised
+
+
+@cache
+def device() -> Device:
+    """The device that NORMWATCH_DEVICE names. `auto` takes the GPU if the machine has one."""
+    choice = os.environ.get("NORMWATCH_DEVICE") or DeviceChoice.AUTO
+    if choice not in list(DeviceChoice):
+        raise InputError(f'NORMWATCH_DEVICE: unknown "{choice}"; use auto, cuda, cpu or emulated')
+    if choice == DeviceChoice.CUDA or (choice == DeviceChoice.AUTO and has_gpu()):
+        try:
+            return Gpu()
+        except UnavailableError as error:
+            raise UnavailableError(f"{error}; --device emulated runs the kernels on the CPU") from None
+    return Emulator()
+
+
+def has_gpu() -> bool:
+    """Asks the driver itself, so that a GPU without CuPy is an error and not a quiet switch to the emulator."""
+    import ctypes
+
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    count = ctypes.c_int()
+    return driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 and count.value > 0
+
+
+class RawModule:
+    """Each kernel is compiled when it is first asked for."""
+
+    def __init__(self, code: str, *, options: Iterable[str] = (), name_expressions: Iterable[str] | None = None) -> None:
+        self._source = Source(code, normalised(options), tuple(name_expressions or ()))
+
+    def get_function(self, name: str) -> Kernel:
+        return _load(self._source, name)
+
+
+def RawKernel(code: str, name: str, options: Iterable[str] = ()) -> Kernel:
+    return RawModule(code, options=options).get_function(name)
+
+
+@cache
+def _load(source: Source, name: str) -> Kernel:
+    return device().load(source, name)
+
+
+def empty(shape: Shape, dtype: DTypeLike = float) -> Array:
+    return device().empty(shape, dtype)
+
+
+def zeros(shape: Shape, dtype: DTypeLike = float) -> Array:
+    return device().zeros(shape, dtype)
+
+
+def empty_like(array: Array, dtype: "DTypeLike | None" = None) -> Array:
+    """Always C-contiguous, since a kernel sees no strides."""
+    return empty(array.shape, array.dtype if dtype is None else dtype)
+
+
+def zeros_like(array: Array, dtype: "DTypeLike | None" = None) -> Array:
+    return zeros(array.shape, array.dtype if dtype is None else dtype)
+
+
+def asarray(array: Any, dtype: "DTypeLike | None" = None) -> Array:
+    if device().holds(array):
+        return array if dtype is None else array.astype(dtype, copy=False)
+    return device().copy(np.asarray(array, dtype))
+
+
+def ascontiguousarray(array: Array, dtype: "DTypeLike | None" = None) -> Array:
+    """A contiguous array is returned as it is, even if its address is not aligned."""
+    array = asarray(array, dtype)
+    return array if array.flags.c_contiguous else device().copy(array)
+
+
+def asnumpy(array: Array) -> NDArray[Any]:
+    return device().download(array)

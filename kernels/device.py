@@ -1,0 +1,97 @@
+"""What the two devices have in common."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from numpy.typing import DTypeLike, NDArray
+
+# A CuPy array on the GPU, and a NumPy subclass in the emulator.
+Array = Any
+Shape = int | Sequence[int]
+
+# All ones is NaN in every floating-point format.
+POISON = 0xFF
+# More than this must be asked for, through the kernel's max_dynamic_shared_size_bytes.
+DEFAULT_SHARED_BYTES = 48 * 1024
+
+
+@dataclass(frozen=True)
+class Source:
+    code: str
+    options: tuple[str, ...] = ()
+    name_expressions: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Limits:
+    multiprocessors: int
+    shared_bytes: int
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What a correct kernel's results must not depend on."""
+
+    fresh_byte: int
+    # The emulator then runs blocks, warps and lanes in the other order, and fences the start of each buffer.
+    mirrored: bool = False
+
+
+@dataclass(frozen=True)
+class Overrun:
+    """Accesses outside a buffer."""
+
+    detail: str
+    array: Array | None = None
+    parameter: str | None = None
+    element: int | None = None
+    count: int = 1
+
+
+class KernelFault(RuntimeError):
+    """A launch ended early, in a way that on a GPU leaves the process unusable."""
+
+
+class StrayAccess(KernelFault):
+    """A launch ended at an address that belongs to no buffer."""
+
+
+class Kernel(Protocol):
+    max_dynamic_shared_size_bytes: int
+
+    def __call__(
+        self, grid: Sequence[int], block: Sequence[int], args: Sequence[Any], shared_mem: int = 0
+    ) -> None: ...
+
+
+class Device(Protocol):
+    backend: str
+    name: str
+    limits: Limits
+
+    def versions(self) -> dict[str, str]: ...
+
+    def free_bytes(self) -> int: ...
+
+    def load(self, source: Source, name: str) -> Kernel: ...
+
+    def empty(self, shape: Shape, dtype: DTypeLike) -> Array: ...
+
+    def zeros(self, shape: Shape, dtype: DTypeLike) -> Array: ...
+
+    def copy(self, array: Array) -> Array:
+        """A contiguous array on this device with the values of a host or device array."""
+
+    def download(self, array: Array) -> NDArray[Any]: ...
+
+    def holds(self, array: object) -> bool: ...
+
+    def view(self, flat: Array, shape: tuple[int, ...], strides: tuple[int, ...], offset: int) -> Array:
+        """A strided view of a flat array. Strides and offset count elements."""
+
+    def checking(self, conditions: Conditions) -> AbstractContextManager[list[Overrun]]:
+        """Fills and fences fresh memory. The list is complete once the block ends."""
+
+    def synchronize(self) -> None: ...

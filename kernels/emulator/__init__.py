@@ -1,0 +1,1 @@
+"""Runs CUDA source on the CPU, with poisoned memory and fenced buffers."""

@@ -1,0 +1,50 @@
+"""Tells a CUDA feature that the emulator lacks from a mistake in the source."""
+
+import re
+
+from ...core.errors import BuildError, UnavailableError
+from .. import nvrtc
+from ..device import Source
+
+# Each pattern is sought in the host compiler's messages. Group 1, if any, completes the name.
+_FEATURES = (
+    (r"\bcooperative_groups\b", "cooperative groups"),
+    (r"\b(cub|thrust|cutlass|cute)[/:]", "the {} library"),
+    (r"\bmma\.h|\bwmma\b", "tensor cores (wmma)"),
+    (r"\bcuda_(fp\d)\.h", "{} types"),
+    (r"\b(cuda/[\w/]+|cuda_\w+\.h|curand\w*\.h)\W+(?:No such file|file not found)", "the header <{}>"),
+    (r"\basm\b|Assembler messages|invalid instruction mnemonic", "inline PTX (asm)"),
+    (r"<<<", "launching a kernel from a kernel"),
+    (
+        r"'(__(?:match|reduce|pipeline|cvta|cluster|dp\da|byte_perm|brev|funnelshift)\w*|clock(?:64)?|tex\w+|surf\w+)'"
+        r" was not declared",
+        "{}",
+    ),
+)
+_UNDECLARED = r"'(\w+)' (?:was not declared|that depend on a template|does not name)|undeclared identifier '(\w+)'"
+
+
+def explain(source: Source, name: str, error: BuildError) -> Exception:
+    """The error to raise in place of the host compiler's: a skip, unless the source is at fault."""
+    try:
+        # Where NVRTC is installed, it has the last word on whether this is valid CUDA.
+        nvrtc.compile_kernel(source, name, "sm_90")
+        valid = True
+    except BuildError as real:
+        return real
+    except UnavailableError:
+        valid = False
+    feature = _known_feature(error.log)
+    if feature is None and valid:
+        undeclared = re.search(_UNDECLARED, error.log)
+        feature = (undeclared[1] or undeclared[2]) if undeclared else f"this code ({nvrtc.first_error(error.log)})"
+    if feature is None:
+        return error
+    return NotImplementedError(f"the emulator does not support {feature}; run this case on a GPU")
+
+
+def _known_feature(log: str) -> str | None:
+    for pattern, feature in _FEATURES:
+        if found := re.search(pattern, log):
+            return feature.format(*found.groups())
+    return None

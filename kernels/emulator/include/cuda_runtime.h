@@ -1,0 +1,1 @@
+// What device code uses of this header is in prelude.h.

@@ -1,0 +1,104 @@
+"""Compiles CUDA source to a cubin. It needs no GPU.
+
+CuPy's own compile step is avoided: it forces flush-to-zero, and its cache ignores included headers.
+"""
+
+import re
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..core.errors import BuildError, UnavailableError
+from . import signature
+from .build_cache import built
+from .device import Source
+from .options import include_folders
+
+INSTALL_HINT = 'install normwatch with its "cuda12" or "cuda13" extra, to match the driver'
+_INCLUDE = re.compile(r'^\s*#\s*include\s*(?:["<]([^">]+)[">])?', re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Cubin:
+    path: Path
+    symbol: str
+    ptx: str
+    log: str
+
+    @property
+    def parameters(self) -> tuple[signature.Slot, ...]:
+        return signature.from_ptx(self.ptx, self.symbol)
+
+
+def version() -> str:
+    try:
+        from cupy.cuda import nvrtc
+
+        major, minor = nvrtc.getVersion()
+    except (ImportError, RuntimeError):
+        raise UnavailableError(f"CuPy or NVRTC is not installed; {INSTALL_HINT}") from None
+    return f"{major}.{minor}"
+
+
+def compile_kernel(source: Source, name: str, architecture: str) -> Cubin:
+    """`architecture` is such as `sm_90`."""
+    expression = name if name in source.name_expressions else ""
+    # The headers stand in for the folders that hold them, which differ from checkout to checkout.
+    others = [option for option in source.options if not option.startswith("-I")]
+    ingredients = [version(), architecture, source.code, expression, *others, *_headers(source)]
+    folder = built(ingredients, lambda folder: _compile(source, expression, architecture, folder))
+    symbol, ptx, log = ((folder / file).read_text() for file in ("symbol", "ptx", "log"))
+    return Cubin(folder / "kernel.cubin", symbol or name, ptx, log)
+
+
+def _headers(source: Source) -> list[str]:
+    """The text of every header of the user's that the source could include."""
+    folders = [Path.cwd(), *include_folders(source.options)]
+    texts: dict[Path, str] = {}
+    pending = [(Path.cwd(), source.code)]
+    while pending:
+        beside, text = pending.pop()
+        for name in _INCLUDE.findall(text):
+            if not name:  # a macro names the header, so no earlier build can be trusted
+                return [uuid.uuid4().hex]
+            for path in ((folder / name).resolve() for folder in (beside, *folders)):
+                if path.is_file() and path not in texts:
+                    texts[path] = path.read_text(errors="replace")
+                    pending.append((path.parent, texts[path]))
+    return list(texts.values())
+
+
+def _compile(source: Source, expression: str, architecture: str, folder: Path) -> None:
+    import cupy
+    from cuda.pathfinder import find_nvidia_header_directory
+    from cupy.cuda import nvrtc
+
+    cccl = Path(cupy.__file__).parent / "_core/include/cupy/_cccl"
+    includes = [find_nvidia_header_directory("cudart"), *(cccl / part for part in ("cub", "thrust", "libcudacxx"))]
+    options = [f"-arch={architecture}", "--ptxas-options=-v", *source.options]
+    options += [f"-I{include}" for include in includes if include]
+    if not any(option.lstrip("-").startswith("std") for option in source.options):
+        options.append("--std=c++17")
+    if tuple(nvrtc.getVersion()) >= (12, 9):  # from here NVRTC has a cache, and a hit has no log
+        options.append("--no-cache")
+    program = nvrtc.createProgram(source.code, "kernel.cu", [], [])
+    try:
+        if expression:
+            nvrtc.addNameExpression(program, expression)
+        try:
+            nvrtc.compileProgram(program, options)
+        except nvrtc.NVRTCError:
+            log = nvrtc.getProgramLog(program)
+            raise BuildError(f"the CUDA source does not compile: {first_error(log)}", log) from None
+        ptx = nvrtc.getPTX(program)
+        (folder / "kernel.cubin").write_bytes(nvrtc.getCUBIN(program))
+        (folder / "ptx").write_bytes(ptx if isinstance(ptx, bytes) else ptx.encode())
+        (folder / "symbol").write_text(nvrtc.getLoweredName(program, expression) if expression else "")
+        (folder / "log").write_text(nvrtc.getProgramLog(program))
+    finally:
+        nvrtc.destroyProgram(program)
+
+
+def first_error(log: str) -> str:
+    lines = [line.strip() for line in log.splitlines() if line.strip()] or ["the compiler gave no reason"]
+    return next((line for line in lines if re.search(r"\berror\b", line)), lines[0])[:300]

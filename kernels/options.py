@@ -1,0 +1,28 @@
+"""The NVRTC options that change what the source means."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+_SHORT = {"--include-path": "-I", "--define-macro": "-D", "--undefine-macro": "-U"}
+
+
+def normalised(options: Iterable[str]) -> tuple[str, ...]:
+    """With every spelling of an include folder or macro as `-Ifolder`, `-Dname` or `-Uname`."""
+    words = iter(options)
+    result = []
+    for word in words:
+        for long, short in _SHORT.items():
+            if word in (long, short):
+                word = short + next(words, "")
+            elif word.startswith((long, short)):
+                word = short + word.removeprefix(long).removeprefix(short).lstrip("= ")
+        result.append(word)
+    return tuple(result)
+
+
+def include_folders(options: Iterable[str]) -> list[Path]:
+    return [Path(option[2:]) for option in options if option.startswith("-I")]
+
+
+def for_preprocessor(options: Iterable[str]) -> list[str]:
+    return [option for option in options if option.startswith(tuple(_SHORT.values()))]

@@ -1,0 +1,187 @@
+"""Launch plans for the built-in kernels: pure functions of shapes, dtypes, addresses and the device's limits."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..core.words import DType
+from .device import Array, Limits
+from .dtypes import FORMATS
+
+_ACCESS_BYTES = 16
+_WARP = 32
+# The packs that a thread keeps in registers; HeldRow in rows.cuh has the same numbers.
+_HELD_ELEMENTS, _HELD_SCALARS = 32, 8
+# Narrow rows share a block of about this many threads.
+_FORWARD_BLOCK, _BACKWARD_BLOCK = 128, 256
+# At 128 registers each, a multiprocessor holds this many threads of the backward kernel.
+_BACKWARD_RESIDENT = 512
+# The kernels' own __shared__ arrays, and what the driver reserves for each block.
+_STATIC_SHARED_BYTES = 2048
+
+
+@dataclass(frozen=True)
+class Launch:
+    file: str
+    kernel: str
+    grid: tuple[int, ...]
+    block: tuple[int, ...]
+    args: tuple[Any, ...]
+    shared_bytes: int = 0
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """How rows are dealt to threads."""
+
+    rows: int
+    cols: int
+    vector: int
+    threads_per_row: int
+    rows_per_block: int
+
+    @property
+    def grid(self) -> tuple[int]:
+        return (-(-self.rows // self.rows_per_block),)
+
+    @property
+    def block(self) -> tuple[int, int]:
+        return (self.threads_per_row, self.rows_per_block)
+
+
+@dataclass(frozen=True)
+class BackwardTiling:
+    tiling: Tiling
+    blocks: int
+    parameters: int
+    shared_bytes: int
+
+
+def vector_width(run: int, x: Array, *others: Array | None) -> int:
+    """Elements per access: 16 bytes of x if every `run` of elements starts on such a boundary, else 1."""
+    width = int(_ACCESS_BYTES // x.dtype.itemsize)
+    aligned = all(array is None or array.data.ptr % _ACCESS_BYTES == 0 for array in (x, *others))
+    return width if aligned and run % width == 0 else 1
+
+
+def tile(rows: int, cols: int, vector: int, max_threads: int, block: int = _FORWARD_BLOCK) -> Tiling:
+    packs = cols // vector
+    held = _HELD_SCALARS if vector == 1 else _HELD_ELEMENTS // vector
+    # At least 8 threads side by side where the row allows, so that their accesses fill a 128-byte line.
+    needed = max(-(-packs // held), min(packs, 8), 1)
+    threads = 1 << (needed - 1).bit_length() if needed <= _WARP else -(-needed // _WARP) * _WARP
+    threads = min(threads, max_threads)
+    # Blocks are whole warps, since every lane takes part in the shuffles.
+    rows_per_warp = max(_WARP // threads, 1)
+    wanted = -(-max(rows, 1) // rows_per_warp) * rows_per_warp
+    return Tiling(rows, cols, vector, threads, min(max(block // threads, 1), wanted))
+
+
+def row_norm_forward(
+    x: Array,
+    residual: Array | None,
+    weight: Array | None,
+    bias: Array | None,
+    y: Array,
+    total: Array | None,
+    mean: Array | None,
+    rstd: Array,
+    eps: float,
+) -> Launch:
+    cols = x.shape[-1]
+    tiling = tile(rstd.size, cols, vector_width(cols, x, residual, weight, bias, y, total), 1024)
+    add = "false" if residual is None else "true"
+    kernel = f"row_norm_forward<{_types(x, weight, bias)}, {tiling.vector}, {add}>"
+    args = (x, residual, weight, bias, y, total, mean, rstd, *_indices(tiling.rows, cols), np.float32(eps))
+    return Launch("row_norm.cu", kernel, tiling.grid, tiling.block, args)
+
+
+def tile_backward(rows: int, cols: int, vector: int, parameters: int, limits: Limits) -> BackwardTiling:
+    """`parameters` is how many rows of partial sums each block keeps: none, dweight's, or dbias's too."""
+    tiling = tile(rows, cols, vector, _BACKWARD_RESIDENT, _BACKWARD_BLOCK)
+    shared_bytes = 4 * parameters * cols * tiling.rows_per_block
+    if shared_bytes + _STATIC_SHARED_BYTES > limits.shared_bytes:
+        # Sums in global memory belong to a whole block, so it must work on one row at a time.
+        tiling = Tiling(rows, cols, vector, max(tiling.threads_per_row, _WARP), 1)
+        shared_bytes = 0
+    by_registers = _BACKWARD_RESIDENT // math.prod(tiling.block)
+    by_shared = limits.shared_bytes // (shared_bytes + _STATIC_SHARED_BYTES)
+    blocks = min(tiling.grid[0], limits.multiprocessors * min(by_registers, by_shared))
+    return BackwardTiling(tiling, blocks, parameters, shared_bytes)
+
+
+def row_norm_backward(
+    plan: BackwardTiling,
+    x: Array,
+    dy: Array,
+    dsum: Array | None,
+    weight: Array | None,
+    mean: Array | None,
+    rstd: Array,
+    dx: Array,
+    partials: Array,
+) -> Launch:
+    tiling = plan.tiling
+    kernel = f"row_norm_backward<{_types(x, weight)}, {tiling.vector}>"
+    switches = (np.int32(plan.parameters), np.int32(plan.shared_bytes > 0))
+    args = (x, dy, dsum, weight, mean, rstd, dx, partials, *_indices(tiling.rows, tiling.cols), *switches)
+    return Launch("row_norm.cu", kernel, (plan.blocks,), tiling.block, args, plan.shared_bytes)
+
+
+def sum_partials(partials: Array, dweight: Array | None, dbias: Array | None) -> Launch:
+    count, parameters, cols = partials.shape
+    kernel = f"sum_partials<{_type(dbias if dweight is None else dweight)}>"
+    block = (_WARP, min(max(count // 4, 1), 16))
+    args = (partials, dweight, dbias, *_indices(count, cols))
+    return Launch("sum_partials.cu", kernel, (-(-cols // _WARP), parameters), block, args)
+
+
+def group_norm_forward(
+    x: Array, groups: int, weight: Array | None, bias: Array | None, y: Array, mean: Array, rstd: Array, eps: float
+) -> Launch:
+    channels, spatial = x.shape[1] // groups, math.prod(x.shape[2:])
+    tiling = tile(rstd.size, channels * spatial, vector_width(spatial, x, y), 512)
+    kernel = f"group_norm_forward<{_types(x, weight, bias)}, {tiling.vector}>"
+    args = (x, weight, bias, y, mean, rstd, *_indices(tiling.rows, groups, channels, spatial), np.float32(eps))
+    return Launch("group_norm.cu", kernel, tiling.grid, tiling.block, args)
+
+
+def group_norm_backward(
+    x: Array, dy: Array, groups: int, weight: Array | None, mean: Array, rstd: Array, partials: Array, dx: Array
+) -> tuple[Launch, Launch]:
+    channels, spatial = x.shape[1] // groups, math.prod(x.shape[2:])
+    vector = vector_width(spatial, x, dy, dx)
+    by_channel = tile(rstd.size * channels, spatial, vector, 512)
+    by_group = tile(rstd.size, channels * spatial, vector, 512)
+    sizes = _indices(groups, channels, spatial)
+    return (
+        Launch(
+            "group_norm.cu",
+            f"group_norm_channel_sums<{_type(x)}, {vector}>",
+            by_channel.grid,
+            by_channel.block,
+            (x, dy, mean, rstd, partials, *_indices(by_channel.rows), *sizes),
+        ),
+        Launch(
+            "group_norm.cu",
+            f"group_norm_backward<{_types(x, weight)}, {vector}>",
+            by_group.grid,
+            by_group.block,
+            (x, dy, weight, mean, rstd, partials, dx, *_indices(by_group.rows), *sizes),
+        ),
+    )
+
+
+def _indices(*values: int) -> tuple[np.int64, ...]:
+    return tuple(np.int64(value) for value in values)
+
+
+def _type(array: Array) -> str:
+    return FORMATS[DType(array.dtype.name)].cuda_name
+
+
+def _types(x: Array, *parameters: Array | None) -> str:
+    """The template arguments T and W."""
+    return f"{_type(x)}, {_type(next((array for array in parameters if array is not None), x))}"

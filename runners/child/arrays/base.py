@@ -1,0 +1,75 @@
+"""What the checks need of each kind of array."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from ....core.errors import UnavailableError
+from ....core.words import DeviceChoice, DType
+from ....kernels import host
+from ....kernels.device import Array, Conditions, Overrun
+from ....kernels.dtypes import Floats
+from ...checks import Tensor
+from ...layouts import Layout
+from .. import dirty_memory
+from ..clocks import Clock, HostClock
+
+Pullback = Callable[[Sequence[Array]], Sequence[Array | None]]
+
+
+class Arrays(ABC):
+    """The defaults suit arrays in host memory."""
+
+    has_autograd = False
+    has_strides = True
+    # Elements of NaN on each side of an input. A multiple of 256, which keeps its alignment.
+    margin = 256
+    # How many times the size of its inputs and outputs a call may need.
+    memory_factor = 2.0
+
+    def __init__(self, choice: DeviceChoice) -> None:
+        self.device = host.cpu_name()
+        self.backend = "cpu"
+        self.versions: dict[str, str] = {}
+
+    @abstractmethod
+    def upload(self, values: Floats, dtype: DType) -> Array: ...
+
+    @abstractmethod
+    def download(self, array: Array) -> Tensor:
+        """A copy."""
+
+    @abstractmethod
+    def holds(self, array: object) -> bool: ...
+
+    @abstractmethod
+    def view(self, flat: Array, layout: Layout) -> Array: ...
+
+    @abstractmethod
+    def repeat(self, array: Array, times: int) -> Array:
+        """Copies of the array, end to end along its first axis."""
+
+    def vjp(self, function: Callable[..., Sequence[Array]], inputs: Sequence[Array]) -> tuple[Sequence[Array], Pullback]:
+        """The function's outputs, and what turns their gradients into those of `inputs`."""
+        raise NotImplementedError("these arrays have no autograd")
+
+    @contextmanager
+    def checking(self, conditions: Conditions) -> Iterator[list[Overrun]]:
+        with dirty_memory.filled_with(conditions.fresh_byte):
+            yield []
+
+    def wait(self, result: Any = None) -> None:  # noqa: B027
+        """Returns once the work behind `result` is done, and raises if the device has failed."""
+
+    def clock(self) -> Clock:
+        return HostClock(self.wait)
+
+    def free_bytes(self) -> int:
+        return host.free_bytes()
+
+
+def use_gpu(choice: DeviceChoice, present: bool, framework: str) -> bool:
+    if choice is DeviceChoice.CUDA and not present:
+        raise UnavailableError(f"{framework} finds no GPU; it needs an NVIDIA GPU, its driver and a CUDA build")
+    return present and choice in (DeviceChoice.CUDA, DeviceChoice.AUTO)

@@ -1,0 +1,112 @@
+"""`arrays = "torch"`."""
+
+import platform
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from ....core.words import DeviceChoice, DType
+from ....kernels.device import POISON, Array, Conditions, Overrun
+from ....kernels.dtypes import Floats
+from ...checks import Tensor
+from ...layouts import Layout
+from ..clocks import Clock, EventClock
+from .base import Arrays, Pullback, use_gpu
+
+
+class TorchArrays(Arrays):
+    has_autograd = True
+
+    def __init__(self, choice: DeviceChoice) -> None:
+        super().__init__(choice)
+        self.versions = {"torch": str(torch.__version__)}
+        self._gpu = use_gpu(choice, torch.cuda.is_available(), "torch")
+        if self._gpu:
+            self.device, self.backend = torch.cuda.get_device_name(), "cuda"
+            self.versions["cuda"] = str(torch.version.cuda)
+        # On a GPU and on arm64, torch's memory does not come from glibc.
+        self.own_allocator = self._gpu or platform.machine() != "x86_64"
+
+    def upload(self, values: Floats, dtype: DType) -> Array:
+        return torch.tensor(np.array(values), dtype=getattr(torch, dtype.value), device=self.backend)
+
+    def download(self, array: Array) -> Tensor:
+        values = array.detach().to("cpu", torch.float32).numpy()
+        return Tensor(np.array(values, order="C"), str(array.dtype).removeprefix("torch."))
+
+    def holds(self, array: object) -> bool:
+        return isinstance(array, torch.Tensor)
+
+    def view(self, flat: Array, layout: Layout) -> Array:
+        if not layout.span:
+            return flat.new_empty(layout.shape)
+        return flat.as_strided(layout.shape, layout.strides, layout.offset)
+
+    def repeat(self, array: Array, times: int) -> Array:
+        return array.repeat(times, *[1] * (array.ndim - 1))
+
+    def vjp(self, function: Callable[..., Sequence[Array]], inputs: Sequence[Array]) -> tuple[Sequence[Array], Pullback]:
+        leaves = [array.detach().requires_grad_() for array in inputs]
+        outputs = function(*leaves)
+        linked = [at for at, output in enumerate(outputs) if output.requires_grad]
+        if not linked:
+            raise NotImplementedError("the output has no autograd graph; define a backward function to test gradients")
+
+        def pullback(upstream: Sequence[Array]) -> Sequence[Array]:
+            ends, seeds = [outputs[at] for at in linked], [upstream[at] for at in linked]
+            found = torch.autograd.grad(ends, leaves, seeds, retain_graph=True, allow_unused=True)
+            return [torch.zeros_like(leaf) if grad is None else grad for leaf, grad in zip(leaves, found, strict=True)]
+
+        return outputs, pullback
+
+    @contextmanager
+    def checking(self, conditions: Conditions) -> Iterator[list[Overrun]]:
+        if self._gpu:
+            torch.cuda.empty_cache()  # or NaN from the last attempt would be handed out again
+        # Deterministic mode fills what torch.empty returns with NaN.
+        fill = self.own_allocator and conditions.fresh_byte == POISON
+        if fill:
+            before = torch.are_deterministic_algorithms_enabled()
+            torch.use_deterministic_algorithms(True, warn_only=True)
+        try:
+            with super().checking(conditions) as overruns:
+                yield overruns
+        finally:
+            if fill:
+                torch.use_deterministic_algorithms(before, warn_only=True)
+
+    def wait(self, result: Any = None) -> None:
+        if self._gpu:
+            torch.cuda.synchronize()
+
+    def clock(self) -> Clock:
+        return EventClock(TorchStream()) if self._gpu else super().clock()
+
+    def free_bytes(self) -> int:
+        return int(torch.cuda.mem_get_info()[0]) if self._gpu else super().free_bytes()
+
+
+class TorchStream:
+    def flush_cache(self) -> None:
+        self._cache_filler.zero_()
+
+    def stall(self, cycles: int) -> None:
+        torch.cuda._sleep(cycles)
+
+    def record(self) -> Any:
+        event = torch.cuda.Event(enable_timing=True)
+        event.record()
+        return event
+
+    def seconds_between(self, start: Any, end: Any) -> float:
+        end.synchronize()
+        return float(start.elapsed_time(end)) / 1000
+
+    @cached_property
+    def _cache_filler(self) -> Array:
+        size = torch.cuda.get_device_properties(torch.cuda.current_device()).L2_cache_size
+        return torch.empty(2 * size, dtype=torch.uint8, device="cuda")

@@ -1,0 +1,118 @@
+"""One call of the target under given conditions, and all that it did to memory."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...core.flag import Flag
+from ...core.words import FlagKind
+from ...kernels.device import POISON, Array, Conditions, Overrun
+from ...kernels.dtypes import Floats
+from ...kernels.operations import Operands
+from ..case import Case, Pass
+from ..checks import Tensor, differ, flag_where
+from ..layouts import LAYOUTS, Layout
+from .adapter import Adapter, ContractError, Named
+from .arrays.base import Arrays
+
+POISONED, CLEAN, CLEAN_MIRRORED = Conditions(POISON), Conditions(0), Conditions(0, mirrored=True)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    outputs: dict[str, Tensor | None]
+    flags: list[Flag]
+
+
+@dataclass(frozen=True)
+class _Placed:
+    """An input in its buffer. Whatever is not an element of it is NaN."""
+
+    array: Array
+    buffer: Array
+    original: Floats
+    layout: Layout | None
+
+
+def attempt(adapter: Adapter, case: Case, operands: Operands, conditions: Conditions) -> Attempt:
+    arrays = adapter.arrays
+    flags: list[Flag] = []
+    with arrays.checking(conditions) as overruns:
+        placed = {name: _place(arrays, case, name, values) for name, values in operands.tensors.items()}
+        inputs = {name: place.array for name, place in placed.items()}
+        returned, backward = adapter.forward(case, inputs)
+        outputs = _downloaded(arrays, returned)
+        if case.pass_ is not Pass.FORWARD:
+            gradients = backward()
+            if case.pass_ is Pass.TRAIN and adapter.master_gradient:
+                gradients |= _master_gradients(adapter, case, gradients)
+            outputs |= _downloaded(arrays, gradients)
+            flags += _overwritten_outputs(outputs, _downloaded(arrays, returned))
+            returned |= gradients
+    for name, place in placed.items():
+        flags += _damage(name, place, arrays.download(place.buffer).values)
+    return Attempt(outputs, [overrun_flag(overrun, inputs | returned) for overrun in overruns] + flags)
+
+
+def master_name(parameter: str) -> str:
+    return f"master_gradient(d{parameter})"
+
+
+def overrun_flag(overrun: Overrun, known: Named) -> Flag:
+    names = (name for name, array in known.items() if array is not None and array is overrun.array)
+    index = (overrun.element,) if overrun.element is not None and overrun.element >= 0 else None
+    return Flag(FlagKind.OUT_OF_BOUNDS, next(names, overrun.parameter), overrun.detail, overrun.count, index)
+
+
+def _place(arrays: Arrays, case: Case, name: str, values: Floats) -> _Placed:
+    if not arrays.has_strides and case.layout_of(name) == "contiguous":
+        array = arrays.upload(values, case.dtype_of(name))
+        return _Placed(array, array, values, None)
+    layout = LAYOUTS[case.layout_of(name)](values.shape)
+    layout = replace(layout, offset=layout.offset + arrays.margin)
+    flat = np.full(layout.span + arrays.margin, np.nan, np.float32)
+    if layout.span:
+        layout.view(flat)[...] = values
+    buffer = arrays.upload(flat, case.dtype_of(name))
+    return _Placed(arrays.view(buffer, layout), buffer, flat, layout)
+
+
+def _damage(name: str, place: _Placed, now: Floats) -> list[Flag]:
+    if now.tobytes() == place.original.tobytes():
+        return []
+    layout, before = place.layout, place.original
+    if layout is None:
+        return flag_where(FlagKind.INPUT_MODIFIED, name, differ(now, before), now, before)
+    note = "; written outside the tensor, counting from the start of its buffer"
+    outside = flag_where(FlagKind.OUT_OF_BOUNDS, name, np.isnan(before) & ~np.isnan(now), now, before, note)
+    now, before = layout.view(now), layout.view(before)
+    return outside + flag_where(FlagKind.INPUT_MODIFIED, name, differ(now, before), now, before)
+
+
+def _overwritten_outputs(before: dict[str, Tensor | None], now: dict[str, Tensor | None]) -> list[Flag]:
+    """The next layer holds the forward outputs, so the backward pass must leave them alone."""
+    flags = []
+    for name, tensor in now.items():
+        if tensor and (first := before[name]) and first.values.tobytes() != tensor.values.tobytes():
+            changed = differ(tensor.values, first.values)
+            flags += flag_where(
+                FlagKind.INPUT_MODIFIED, name, changed, tensor.values, first.values, "; changed by the backward pass"
+            )
+    return flags
+
+
+def _master_gradients(adapter: Adapter, case: Case, gradients: Named) -> Named:
+    assert adapter.master_gradient
+    masters: Named = {}
+    for name in case.parameters:
+        if (gradient := gradients.get(f"d{name}")) is not None:
+            # A copy, since it is free to unscale in place.
+            copy = adapter.arrays.repeat(gradient, 1) if len(gradient.shape) else gradient
+            masters[master_name(name)] = master = adapter.master_gradient(copy, float(case.loss_scale))
+            if not adapter.arrays.holds(master):
+                raise ContractError(f"master_gradient returned a {type(master).__name__}, not one of the target's arrays")
+    return masters
+
+
+def _downloaded(arrays: Arrays, named: Named) -> dict[str, Tensor | None]:
+    return {name: None if array is None else arrays.download(array) for name, array in named.items()}

@@ -1,0 +1,67 @@
+"""What the parent can ask for, and how the code under test's exceptions become flags."""
+
+from collections.abc import Callable
+
+from ...core.errors import BuildError, UnavailableError
+from ...core.flag import Flag
+from ...core.words import FlagKind, Word
+from ...kernels.device import KernelFault, StrayAccess
+from ..case import Case, Pass
+from . import clocks, tiled
+from .adapter import Adapter, ContractError, explain
+from .examine import examine
+from .outcome import Latency, Outcome
+from .train import train
+
+# CUDA errors after which the process cannot use the GPU again, as CuPy and the frameworks word them.
+_STRAY_ACCESS = ("illegal memory access", "ILLEGAL_ADDRESS")
+_FATAL = ("misaligned address", "device-side assert", "illegal instruction", "launch failure")
+
+
+class Task(Word):
+    CHECK = "check"
+    TIME = "time"
+    EVIDENCE = "evidence"
+
+
+def check(adapter: Adapter, case: Case, tolerance: float) -> Outcome:
+    if case.pass_ is Pass.TRAIN:
+        return train(adapter, case, tolerance)
+    return (tiled.examine_tiled if tiled.is_large(case) else examine)(adapter, case, tolerance)
+
+
+def time(adapter: Adapter, case: Case) -> Outcome:
+    inputs, _ = tiled.upload(adapter.arrays, case)
+    call: clocks.Call = (lambda: adapter.forward(case, inputs)[0]) if case.pass_ is Pass.FORWARD else adapter.forward(case, inputs)[1]
+    clock = adapter.arrays.clock()
+    samples = [float(f"{seconds:.6g}") for seconds in clocks.sample(call, clock)]
+    return Outcome(metrics={"latency": Latency(samples, clock.method)})
+
+
+def guarded(case: Case, task: Callable[[], Outcome]) -> Outcome:
+    try:
+        return task()
+    except (BuildError, UnavailableError):
+        raise
+    except NotImplementedError as error:
+        return Outcome(skipped=" ".join(str(error).split()) or "not implemented by the adapter")
+    except (Exception, SystemExit) as error:
+        if _refuses_mixed_dtypes(case, error):
+            return Outcome(skipped=f"refuses float32 parameters with {case.dtype} input")
+        detail = str(error) if isinstance(error, KernelFault) else explain(error)
+        return Outcome(flags=[Flag(_kind_of(error), detail=detail)])
+
+
+def _kind_of(error: BaseException) -> FlagKind:
+    if isinstance(error, StrayAccess) or any(phrase in str(error) for phrase in _STRAY_ACCESS):
+        return FlagKind.OUT_OF_BOUNDS
+    if isinstance(error, KernelFault) or any(phrase in str(error) for phrase in _FATAL):
+        return FlagKind.CRASH
+    return FlagKind.ERROR
+
+
+def _refuses_mixed_dtypes(case: Case, error: BaseException) -> bool:
+    """Mixed dtypes must be right or refused, and any error about types is a refusal."""
+    if case.param_dtype == "same" or isinstance(error, ContractError | KernelFault):
+        return False
+    return any(word in str(error).lower() for word in ("dtype", "scalar type", "data type", "same type"))

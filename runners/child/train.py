@@ -1,0 +1,124 @@
+"""The training probe: ten optimiser steps through the target, beside the same steps in float64.
+
+The loss is the mean squared distance of y from a fixed teacher's output, on a new batch each step.
+It is weighted by 1 / loss_scale, so that the scaled gradients fit float16 and the true ones do not.
+The float64 optimiser gets the exact gradients at the target's own parameters. The two trajectories
+then differ by the target's errors alone, and the bound on those carries over to the parameters.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ...core.flag import Flag
+from ...core.words import DType, FlagKind
+from ...kernels.dtypes import FORMATS, Floats, rounded
+from ...kernels.operations import Expected, Operands
+from .. import checks
+from ..case import Case
+from ..checks import Tensor
+from ..inputs import draw
+from ..optimizers import OPTIMIZERS
+from .adapter import Adapter
+from .attempt import POISONED, attempt, master_name
+from .examine import allowed_error, check_tensor
+from .outcome import Outcome, Output, TrainStep
+
+STEPS = 10
+_ENDS_TRAINING = (FlagKind.NAN, FlagKind.INF, FlagKind.SHAPE)
+
+
+class _Parameter:
+    def __init__(self, case: Case, start: Floats) -> None:
+        self.master, self.exact, self.slack = start, start.astype(np.float64), np.zeros(start.shape)
+        self._optimizer, self._exact_optimizer = (OPTIMIZERS[case.optimizer](1 / case.loss_scale) for _ in range(2))
+
+    def step(self, gradient: Floats, exact: Floats, allowed: Floats) -> None:
+        with np.errstate(all="ignore"):
+            change, _ = self._optimizer.step(gradient.astype(np.float64), allowed)
+            self.master = (self.master - change).astype(np.float32)
+        change, slack = self._exact_optimizer.step(exact, allowed)
+        self.exact = self.exact - change
+        master = FORMATS[DType.FLOAT32]
+        self.slack = self.slack + slack + 2 * master.roundoff * np.abs(self.exact) + master.tiny
+
+
+def train(adapter: Adapter, case: Case, tolerance: float, watch: Callable[[Operands], None] | None = None) -> Outcome:
+    """`watch` is shown each step's inputs."""
+    start = draw(case).tensors
+    parameters = {name: _Parameter(case, start[name]) for name in case.parameters}
+    teacher = {name: start[name] * 0.5 + 0.5 for name in case.parameters}
+    flags: list[Flag] = []
+    trace = []
+    for step in range(1, STEPS + 1):
+        batch = draw(case, step)
+        wanted = case.operation.forward(replace(batch, tensors={**batch.tensors, **teacher}))["y"].value
+        operands = _operands(case, batch, parameters, wanted)
+        if watch:
+            watch(operands)
+        result = attempt(adapter, case, operands, POISONED)
+        expected = case.operation.forward(operands) | case.operation.backward(operands)
+        found = result.flags + _check_outputs(case, result.outputs, expected, tolerance)
+        drift = None
+        if not any(flag.kind is FlagKind.SHAPE for flag in found):
+            moved, drift = _update(case, parameters, result.outputs, expected, tolerance)
+            found += moved
+        # The first step and tensor to fail in each way. Later ones follow from it.
+        for flag in found:
+            if flag.kind not in {earlier.kind for earlier in flags}:
+                flags.append(replace(flag, step=step, detail=f"step {step}: {flag.detail}"))
+        trace.append(TrainStep(step, _loss(result.outputs["y"], wanted), drift))
+        if any(flag.kind in _ENDS_TRAINING for flag in found):
+            break
+    outputs = {name: Output(trace[-1].drift, checks.digest(each.master)) for name, each in parameters.items()}
+    return Outcome(checks.first_of_each(flags), outputs, trace)
+
+
+def _operands(case: Case, batch: Operands, parameters: dict[str, _Parameter], wanted: Floats) -> Operands:
+    tensors = dict(batch.tensors)
+    tensors |= {name: rounded(each.master, case.dtype_of(name)) for name, each in parameters.items()}
+    y = case.operation.forward(replace(batch, tensors=tensors))["y"].value
+    return replace(batch, tensors=tensors | {"dy": rounded(2 * (y - wanted) / max(y.size, 1), case.dtype)})
+
+
+def _check_outputs(case: Case, outputs: dict[str, Tensor | None], expected: dict[str, Expected], tolerance: float) -> list[Flag]:
+    flags = []
+    for name in expected.keys() & outputs.keys():
+        got = outputs[name]
+        flags += checks.check_form(name, got, expected[name].value.shape, case.dtype_of(name))
+        if got and got.values.shape == expected[name].value.shape:
+            flags += check_tensor(case, name, got, expected[name], tolerance)[0]
+    for name in case.parameters:
+        if master_name(name) in outputs:
+            found = checks.check_form(master_name(name), outputs[master_name(name)], (case.width,), DType.FLOAT32)
+            flags += [replace(flag, detail=f"{flag.detail} by the optimiser") for flag in found]
+    order = list(outputs)
+    return sorted(flags, key=lambda flag: order.index(flag.tensor or ""))
+
+
+def _update(
+    case: Case,
+    parameters: dict[str, _Parameter],
+    outputs: dict[str, Tensor | None],
+    expected: dict[str, Expected],
+    tolerance: float,
+) -> tuple[list[Flag], float | None]:
+    flags, drifts = [], []
+    for name, parameter in parameters.items():
+        if not (raw := outputs.get(f"d{name}")):
+            continue
+        master = outputs.get(master_name(name))
+        exact = expected[f"d{name}"]
+        allowed = allowed_error(case, f"d{name}", exact, raw.dtype, tolerance) / case.loss_scale
+        parameter.step(master.values if master else raw.values / case.loss_scale, exact.value / case.loss_scale, allowed)
+        found, drift = checks.check_values(name, parameter.master, parameter.exact, parameter.slack, DType.FLOAT32)
+        flags += [replace(flag, detail=f"left the float64 trajectory: {flag.detail}") for flag in found]
+        drifts.append(drift)
+    return flags, None if None in drifts else float(f"{max((drift or 0.0 for drift in drifts), default=0.0):.3g}")
+
+
+def _loss(y: Tensor | None, wanted: Floats) -> float | None:
+    if y is None or y.values.shape != wanted.shape or not y.values.size or not np.isfinite(y.values).all():
+        return None
+    return float(f"{np.mean((y.values - wanted) ** 2):.6g}")
