@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .records import Change, Floats, Mask, Table
+from .records import Change, Floats, Index, Mask, Table
 from .robust import quantile
 
 # Code placement and clock steps alone move GPU timings by a percent or so, and nobody acts on that.
@@ -28,6 +28,8 @@ class Costs:
     """
 
     values: Floats
+    errors: Floats
+    """Each series' typical standard error within a run; 0 when unknown."""
     sign: Floats
     unit: Floats
     linear: Mask
@@ -51,9 +53,12 @@ class Costs:
         values = np.log(magnitude) - np.log(unit)[:, None]
         near = np.where(values[linear] > 0, 1 + values[linear], np.exp(np.minimum(values[linear], 0)))
         values[linear] = np.where(raw[linear] == 0, 0, np.sign(raw[linear]) * near)
-        return cls(values * sign[:, None], sign, unit, linear, exact, np.log1p(effect))
+        errors = np.zeros(count)
+        if table.errors is not None:
+            errors = np.nan_to_num(quantile(np.where(np.isfinite(table.errors), table.errors, np.nan), 0.5))
+        return cls(values * sign[:, None], np.abs(errors), sign, unit, linear, exact, np.log1p(effect))
 
-    def value(self, series: int, cost: float) -> float:
+    def value(self, series: Index, cost: float) -> float:
         """The measurement that has this cost."""
         cost, unit = float(cost * self.sign[series]), float(self.unit[series])
         if not self.linear[series]:
@@ -61,7 +66,7 @@ class Costs:
         return unit * (cost if abs(cost) <= 1 else math.copysign(_exp(abs(cost) - 1), cost))
 
     def change(
-        self, series: int, position: int, before: float, after: float, error: float, gradual: bool = False
+        self, series: Index, position: Index, before: float, after: float, error: float, gradual: bool = False
     ) -> Change:
         """The change between two costs, whose difference has the standard error `error`."""
         worse = bool(after > before)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.intp]
+Index = int | np.integer[Any]
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .records import Floats
+from .records import Floats, Indices
 
 
 def quantiles(rows: Floats, shares: Floats) -> Floats:
@@ -44,6 +44,15 @@ def following(rows: Floats) -> Floats:
     return previous(rows[:, ::-1])[:, ::-1]
 
 
-def agreed(first: Floats, second: Floats) -> Floats:
-    """The smaller of two moves in the same direction, and 0 for moves in opposite directions."""
-    return np.asarray(np.clip(first, np.minimum(second, 0), np.maximum(second, 0)))
+def mean(rows: Floats) -> Floats:
+    """0 for a row with no numbers."""
+    return np.asarray(np.nansum(rows, axis=1) / np.maximum(counted(rows), 1))
+
+
+def counted(rows: Floats) -> Indices:
+    return np.asarray((~np.isnan(rows)).sum(axis=1))
+
+
+def student(distance: Floats, variance: Floats | float, tail: float) -> Floats:
+    """The log density of Student's t with `tail` degrees of freedom, up to a constant."""
+    return np.asarray(-(tail + 1) / 2 * np.log1p(distance**2 / (tail * variance)) - np.log(variance) / 2)

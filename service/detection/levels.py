@@ -1,0 +1,56 @@
+"""From the cuts in a series to its levels and its changes."""
+
+from __future__ import annotations
+
+import math
+from itertools import pairwise
+
+import numpy as np
+
+from .costs import Costs
+from .records import Change, Floats, Mask
+from .robust import median, quantile
+
+# The variance of a median, over that of a mean.
+MEDIAN_VARIANCE = math.pi / 2
+# Values on each side of a cut that decide whether it is a step or part of a slope.
+NEARBY = 12
+# A slope must fit better than the step by this much, in units of its own residual variance.
+SLOPE_MARGIN = 4.0
+
+
+def fit_levels(values: Floats, cuts: Mask) -> Floats:
+    """Series x commits: the median of the stretch that each cell is in."""
+    levels = np.repeat(quantile(values, 0.5)[:, None], values.shape[1], axis=1)
+    for series in np.flatnonzero(cuts.any(axis=1)):
+        for start, end in pairwise([0, *np.flatnonzero(cuts[series]), values.shape[1]]):
+            levels[series, start:end] = median(values[series, start:end])
+    return levels
+
+
+def changes_of(costs: Costs, series: int, values: Floats, cuts: Mask, noise: float) -> list[Change]:
+    """One series' changes. Cuts along one slope make a single gradual change, placed at the first."""
+    positions = np.flatnonzero(~np.isnan(values))
+    edges = np.searchsorted(positions, np.flatnonzero(cuts))
+    stretches = np.split(values[positions], edges)
+    levels = [median(stretch) for stretch in stretches]
+    rises = np.diff(levels) > 0
+    sloped = [_sloped(left[-NEARBY:], right[:NEARBY]) for left, right in pairwise(stretches)]
+    changes, first = [], 0
+    for cut in range(len(edges)):
+        if cut + 1 < len(edges) and sloped[cut] and sloped[cut + 1] and rises[cut] == rises[cut + 1]:
+            continue
+        before, after = levels[first], levels[cut + 1]
+        error = noise * math.sqrt(MEDIAN_VARIANCE * (1 / len(stretches[first]) + 1 / len(stretches[cut + 1])))
+        if abs(after - before) >= costs.min_effect[series]:
+            changes.append(costs.change(series, positions[edges[first]], before, after, error, sloped[cut]))
+        first = cut + 1
+    return changes
+
+
+def _sloped(left: Floats, right: Floats) -> bool:
+    both = np.concatenate([left, right])
+    time = np.arange(len(both)) - (len(both) - 1) / 2
+    line = np.sum((both - both.mean() - time * (time @ both) / (time @ time)) ** 2)
+    step = np.sum((left - left.mean()) ** 2) + np.sum((right - right.mean()) ** 2)
+    return bool(min(len(left), len(right)) > 2 and step - line > SLOPE_MARGIN * line / len(both))
