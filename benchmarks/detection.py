@@ -50,9 +50,7 @@ def main() -> None:
         print_gate(sets["standard"], peers)
 
 
-def make_set(
-    folder: Path, seed: int, names: Iterable[str], planted: int, clean: int, window: int
-) -> list[Suite]:
+def make_set(folder: Path, seed: int, names: Iterable[str], planted: int, clean: int, window: int) -> list[Suite]:
     cases = importlib.import_module("make_cases")
     return [
         cases.make_scenario(source, seed + i, untouched, window)
@@ -98,9 +96,7 @@ def print_gate(suites: list[Suite], peers: Any) -> None:
     if peers:
         print_row("Conbench's rule", scored(suites, peers.conbench, tolerance=0), "")
         print_row("Bencher's rule", scored(suites, peers.bencher, tolerance=0), "")
-        print_row(
-            "10% over the previous commit", scored(suites, lambda x: peers.ratio(x, 0.1), tolerance=0), ""
-        )
+        print_row("10% over the previous commit", scored(suites, lambda x: peers.ratio(x, 0.1), tolerance=0), "")
 
 
 def scored(suites: list[Suite], detector: Detector, tolerance: int) -> str:

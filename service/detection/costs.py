@@ -73,9 +73,7 @@ class Costs:
         old, new = self.value(series, before), self.value(series, after)
         ratio = ratio_of(old, new, worse)
         spread = _exp(INTERVAL_WIDTH * float(error))
-        return Change(
-            int(series), int(position), old, new, ratio, ratio / spread, ratio * spread, worse, gradual
-        )
+        return Change(int(series), int(position), old, new, ratio, ratio / spread, ratio * spread, worse, gradual)
 
 
 def ratio_of(before: float, after: float, worse: bool) -> float:

@@ -46,7 +46,5 @@ def creeping(costs: Costs, noise: Floats) -> list[Change]:
         after = mean(values[:, -2:])
         for i in np.flatnonzero(steady & smooth & (after - quarters[:, 0] >= 0.75 * milestone[rows])):
             if after[i] - quarters[i, 0] >= costs.min_effect[rows[i]]:
-                found[int(rows[i])] = costs.change(
-                    rows[i], length - 1, quarters[i, 0], after[i], noise[rows[i]], True
-                )
+                found[int(rows[i])] = costs.change(rows[i], length - 1, quarters[i, 0], after[i], noise[rows[i]], True)
     return list(found.values())

@@ -15,6 +15,9 @@ from .steps import trust_in, weigh_steps
 PROPOSED = 1.0
 # The log likelihood ratio that the event must reach with its members taken as one series.
 CONFIRMED = 6.5
+# Among more members than this, picking them can itself make a pattern that survives the removal of
+# shared noise, so their plain sum must show the step too.
+CROWD = 50
 # Events this close compete for the same evidence, and an event may move this far when refitted.
 REACH = 10
 # The least noise of the joint series, in which the step is 1: constant series have none.
@@ -42,9 +45,7 @@ def propose(evidence: Evidence) -> list[Event]:
     return events
 
 
-def confirmed(
-    events: list[Event], values: Floats, levels: Floats, noise: Floats, shared: SharedNoise
-) -> list[Event]:
+def confirmed(events: list[Event], values: Floats, levels: Floats, noise: Floats, shared: SharedNoise) -> list[Event]:
     """The events that stand out in the best weighted sum of all series.
 
     Pooling takes series for independent, so a thousand that share their noise can agree on a step that
@@ -56,9 +57,18 @@ def confirmed(
     for column, event in zip(steps.T, events, strict=True):
         rows, position = event.members, event.position
         column[rows] = (levels[rows, position] - levels[rows, position - 1]) / noise[rows]
-    weights = shared.whiten(steps)
+    units = in_units(values - levels, noise)
+    sure = _joint_gains(events, values, units, steps, shared.whiten(steps)) >= CONFIRMED
+    crowds = np.array([len(event.members) > CROWD for event in events])
+    if crowds.any():
+        sure &= ~crowds | (_joint_gains(events, values, units, steps, np.sign(steps) / noise[:, None]) >= CONFIRMED)
+    return [event for event, kept in zip(events, sure, strict=True) if kept]
+
+
+def _joint_gains(events: list[Event], values: Floats, units: Floats, steps: Floats, weights: Floats) -> Floats:
+    """For each event, the evidence for its step in one weighted sum of the series."""
     strength = (weights * steps).sum(axis=0)
-    residuals = (weights / np.where(strength > 0, strength, 1)).T @ in_units(values - levels, noise)
+    residuals = (weights / np.where(strength > 0, strength, 1)).T @ units
     measured = np.stack([~np.isnan(values[event.members]).all(axis=0) for event in events])
     residuals[~measured] = np.nan
     spread = np.nan_to_num(quantile(np.abs(np.diff(residuals)), 0.75)) / QUARTILE_OF_JUMPS
@@ -68,8 +78,7 @@ def confirmed(
     found = weigh_steps(
         joint, spread + 0 * joint, trust_in(residuals / spread, pooled=False), np.zeros(joint.shape, bool)
     )
-    gains = found.gain[np.arange(len(events)), positions]
-    return [event for event, sure in zip(events, (gains >= CONFIRMED) & (strength > 0), strict=True) if sure]
+    return np.where(strength > 0, found.gain[np.arange(len(events)), positions], 0)
 
 
 def _strongest(evidence: Evidence, allowed: Mask) -> list[Event]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,24 +11,32 @@ from .costs import LARGEST_EXPONENT, Costs, largest_first
 from .counts import latest_count_changes
 from .creep import creeping
 from .group_gate import likeliest_group
-from .noise import FORGIVEN, jump_unit, outlier_bar, usual_noise
+from .noise import FORGIVEN, LEAST_BAR, jump_unit, outlier_bar, suite_noise, usual_noise
 from .records import Change, Floats, Gate, Mask, Table
 from .robust import counted, mean, previous, quantile
 from .tracking import JUMP, MEMORY, track
 
 # Commits looked at, the candidate included: enough to have seen a one-in-twenty outlier a few times.
 WINDOW = 64
-# A series is a suspect from this share of the jump that would fail.
+# A series is a suspect from this share of the way to the bar: to the geometric mean of the suite's bar
+# and the lowest one, so that a wild suite still gets its quiet series measured again.
 SUSPECT_SHARE = 0.65
-# A run is disturbed when more than one series plus this share lie this many units from their level.
+# Repeats lower the bar by their number to this power: less than a root, as bad runs come in bursts.
+REPEAT_CREDIT = 0.25
+# A run is disturbed when more than two series plus this share lie this many units from their level.
 RESTLESS_SHARE = 0.02
 RESTLESS = 3.0
-# In a disturbed run one series alone must jump this many units; less is a matter for its group.
-DISTURBED_BAR = 20.0
+# In a disturbed run one series alone must jump this many times further; less is a matter for its group.
+DISTURBED = 2.0
+# However wild the suite, a near doubling that is also this many units fails.
+DOUBLING = math.log(1.9)
+DOUBLING_BAR = 40.0
 # With a past shorter than this the unit is wide enough already.
 SETTLED = 10
 # A group must move by this much, divided by the commits known: a few percent means nothing on day one.
 EARLY_MOVE = 0.4
+# Noise estimated from n commits is itself uncertain, which widens an interval by about this over n.
+ROUGH_ESTIMATE = 5
 
 
 @dataclass(frozen=True)
@@ -39,9 +48,9 @@ class Bar:
 
 
 # Set for under 1% of clean commits failing on real GPU noise, and under 0.5% once runs are repeated.
-FAIL_ONCE = Bar(score=5.0, standing=3.5)
-FAIL_REPEATED = Bar(score=3.0, standing=2.5)
-SUSPECT = Bar(score=1.5, standing=2.5)
+FAIL_ONCE = Bar(score=5.0, standing=4.0)
+FAIL_REPEATED = Bar(score=2.3, standing=3.5)
+SUSPECT = Bar(score=1.5, standing=3.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +62,7 @@ class _Moves:
     runs: Floats
     unit: Floats
     bar: Floats
+    least_noise: Floats
 
 
 def gate(table: Table, repeats: Floats | None = None) -> Gate:
@@ -91,16 +101,19 @@ def _judge(costs: Costs, repeats: Floats) -> tuple[list[Change], list[Change], F
     last = previous(values)[:, -1] - level
     runs = np.hstack([values[:, -1:], repeats]) - level[:, None]
     spread, unit, once = _solo_bar(values, past, noise)
-    bar = once / np.sqrt(np.maximum(counted(runs), 1))
+    bar = _capped(once / np.maximum(counted(runs), 1) ** REPEAT_CREDIT, unit)
 
-    slower, suspect = _find(_Moves(past, last, runs, unit, bar), costs)
+    youth = np.maximum(1 - counted(past) / SETTLED, 0)
+    least = np.maximum(costs.errors, youth * suite_noise(values))
+    slower, suspect = _find(_Moves(tracked.swings, last, runs, unit, bar, least), costs)
     # Coming back from a jump up is a revert, so the jump is the baseline for a speed-up.
     peak = np.where(last > JUMP * noise, last, 0)
-    faster, _ = _find(_Moves(-past, peak - last, peak[:, None] - runs, unit, bar), costs)
+    faster, _ = _find(_Moves(-tracked.swings, peak - last, peak[:, None] - runs, unit, bar, least), costs)
 
     after = level + quantile(runs, 0.5)
     memory = np.clip(counted(values) - 1, 1, MEMORY)
-    error = spread * np.sqrt(1 / np.maximum(counted(runs), 1) + 1 / memory)
+    widen = 1 + ROUGH_ESTIMATE / np.maximum(counted(past), ROUGH_ESTIMATE)
+    error = widen * spread * np.sqrt(1 / np.maximum(counted(runs), 1) + 1 / memory)
 
     def changes(chosen: Mask, before: Floats) -> list[Change]:
         return [costs.change(s, 0, before[s], after[s], error[s]) for s in np.flatnonzero(chosen)]
@@ -128,6 +141,10 @@ def _solo_bar(values: Floats, past: Floats, noise: Floats) -> tuple[Floats, Floa
     return spread, unit, outlier_bar(past / np.sqrt(without))
 
 
+def _capped(bar: Floats, unit: Floats) -> Floats:
+    return np.minimum(bar, np.maximum(DOUBLING / unit, DOUBLING_BAR))
+
+
 def _find(moves: _Moves, costs: Costs) -> tuple[Mask, Mask]:
     """The series that surely moved up, and those that may have."""
     # A step that the previous commit already had is not this commit's, nor is the way back from a dip.
@@ -139,13 +156,13 @@ def _find(moves: _Moves, costs: Costs) -> tuple[Mask, Mask]:
     jumps = rise / moves.unit
     restless = np.abs(mean(moves.runs)) > RESTLESS * moves.unit
     disturbed = restless.sum() > 2 + RESTLESS_SHARE * len(restless)
-    bar = np.where(disturbed & (known >= SETTLED), np.maximum(moves.bar, DISTURBED_BAR), moves.bar)
-    sure, maybe = jumps >= bar, jumps >= SUSPECT_SHARE * moves.bar
+    bar = _capped(np.where(disturbed & (known >= SETTLED), DISTURBED, 1) * moves.bar, moves.unit)
+    sure, maybe = jumps >= bar, jumps >= SUSPECT_SHARE * np.sqrt(moves.bar * np.minimum(moves.bar, LEAST_BAR))
 
     rows = np.flatnonzero(~np.isnan(rise))
     if len(rows) and (matters & (rise > 0)).any():
         runs = np.hstack([moves.last[rows, None], moves.runs[rows]])
-        group = likeliest_group(moves.past[rows], runs, costs.errors[rows])
+        group = likeliest_group(moves.past[rows], runs, moves.least_noise[rows])
         members = rows[group.members]
         members = members[(rise[members] > 0) & (typical[members] >= EARLY_MOVE / (2 + known[members]))]
         repeated = 2 * (counted(moves.runs[members]) > 1).sum() > len(members)

@@ -42,6 +42,8 @@ TOLERATED_REDUNDANCY = 4.0
 # A step is new only if the last few commits had less than this share of it.
 RECENT = 4
 ALREADY = 0.7
+# The log likelihood ratio by which this commit must beat its neighbours as the step's start.
+ONSET = 1.0
 # Keeps a likelihood ratio inside float32.
 MOST_EVIDENCE = 60.0
 
@@ -91,7 +93,7 @@ def likeliest_group(past: Floats, runs: Floats, errors: Floats) -> Group:
         if len(rows):
             stands = _standing(own_units[rows], runs[rows], own_past[rows], scale[rows, 0], least[rows])
             standing, members = max((standing, members), (stands, rows), key=lambda pair: pair[0])
-    return Group(members, score if views[0].onset + views[1].onset > 2 else -np.inf, standing)
+    return Group(members, score if views[0].onset + views[1].onset > 2 * ONSET else -np.inf, standing)
 
 
 def _weigh(runs: Floats, scale: Floats, past: Floats) -> _Step:
@@ -105,7 +107,7 @@ def _weigh(runs: Floats, scale: Floats, past: Floats) -> _Step:
     moved = np.exp(np.minimum(discount * ratio[:, :, 1:].sum(axis=2), MOST_EVIDENCE))
 
     # Axes from here: share, disturbed or not, roughness, size, series.
-    precedents = (past > np.maximum(PRECEDENT * mean(runs[:, 1:])[:, None], 2 * scale)).sum(axis=1)
+    precedents = (np.abs(past) > np.maximum(PRECEDENT * mean(runs[:, 1:])[:, None], 2 * scale)).sum(axis=1)
     outlier = np.where(repeats > 1, REPEATED_OUTLIER, NEW_OUTLIER) + precedents / (1 + counted(past))
     outlier = np.stack([outlier, outlier + DISTURBED_SHARE * (1 - outlier)]).astype(np.float32)[:, None, None]
     noise = 1 - outlier + outlier * moved.mean(axis=1, keepdims=True)

@@ -26,8 +26,10 @@ LEAST_UNIT = 0.005
 LEAST_BAR = 8.0
 # The wildest commits may be a slowdown and its revert, so they say nothing about noise.
 FORGIVEN = 2
-# A power-law tail through the median and the 90th percentile leaves under 1% this many gaps further out.
-GAPS = 1.6
+# A power-law tail through the median and the 90th percentile leaves 0.2% this many gaps further out.
+GAPS = 2.5
+# Those percentiles come from a few dozen commits, and may well be too low.
+MARGIN = 1.3
 # With fewer commits than this the two percentiles give no slope.
 ENOUGH_FOR_TAIL = 8
 
@@ -46,12 +48,18 @@ def usual_noise(values: Floats, errors: Floats) -> Floats:
     return np.asarray(np.hypot(np.maximum(seen, errors), assumed_noise(counted(jumps))))
 
 
-def jump_unit(noise: Floats, values: Floats) -> Floats:
-    """The unit in which one series' jump is measured; wider while its past is too short to show outliers."""
+def suite_noise(values: Floats) -> float:
+    """How far series lately moved both ways at once: noise that no single one has had time to show."""
+    if len(values) < ENOUGH_FOR_TAIL:
+        return 0.0
     moves = (values - previous(values))[:, -FEW:].reshape(1, -1)
     down, up = np.nan_to_num(quantiles(moves, np.array([0.1, 0.9]))[0])
-    # Many series moving both ways at once show noise that no single one has had time to show.
-    prior = max(PRIOR, min(-down, up)) if len(values) >= ENOUGH_FOR_TAIL else PRIOR
+    return float(max(min(-down, up), 0))
+
+
+def jump_unit(noise: Floats, values: Floats) -> Floats:
+    """The unit in which one series' jump is measured; wider while its past is too short to show outliers."""
+    prior = max(PRIOR, suite_noise(values))
     known = np.maximum(counted(values) - 1, 1)
     # `noise` already holds the part of the prior that fades fast.
     return np.asarray(np.sqrt(noise**2 + LEAST_UNIT**2 + (prior**2 - PRIOR**2 / known) / known))
@@ -67,4 +75,4 @@ def outlier_bar(outliers: Floats) -> float:
     if len(largest) < ENOUGH_FOR_TAIL:
         return LEAST_BAR
     middle, high = np.quantile(np.maximum(largest, 1), [0.5, 0.9])
-    return float(max(high * (high / middle) ** GAPS, LEAST_BAR))
+    return float(max(MARGIN * high * (high / middle) ** GAPS, LEAST_BAR))

@@ -8,21 +8,21 @@ from enum import Enum, auto
 
 import numpy as np
 
-from .costs import INTERVAL_WIDTH, Costs, largest_first
+from .costs import INTERVAL_WIDTH, LARGEST_EXPONENT, Costs, largest_first
 from .ranks import signed_rank, two_sample
 from .records import Change, Floats, Gate, Mask, Table
 from .robust import median
 
-# The chance, at one look, that some unchanged series is called slower. Looks share most of their data,
-# so twenty of them add up to about twice this.
-FALSE_ALARMS = 0.005
+# The chance, at one look, of calling some series slower that is slower by just the minimum effect.
+# Looks share most of their data and an unchanged series is further off, so twenty stay under 1%.
+FALSE_ALARMS = 0.008
 # The share of that spent on the test of pairs, which wins only when the load drifts between rounds.
-PAIRED_SHARE = 0.2
+PAIRED_SHARE = 0.1
 # With fewer rounds than this no rank test can say anything.
 FIRST_LOOK = 4
 # A series is cleared only once a slowdown of this size has been ruled out, at this p-value.
 RULED_OUT = math.log(1.25)
-RULED_OUT_CHANCE = 0.02
+RULED_OUT_CHANCE = 0.03
 # A slowdown with a p-value below this is worth another round.
 SUGGESTIVE = 0.1
 # The median's standard error, times the root of the count, per median absolute deviation.
@@ -75,9 +75,9 @@ def _settle(old: Floats, new: Floats, effect: float, chance: float) -> Outcome:
     if len(old) < FIRST_LOOK:
         return Outcome.OPEN
     shift = _shift(old, new)
-    if shift >= effect and _p_value(old + effect / 2, new) <= chance:
+    if shift >= effect and _p_value(old + effect, new) <= chance:
         return Outcome.SLOWER
-    if shift <= -effect and _p_value(new + effect / 2, old) <= chance:
+    if shift <= -effect and _p_value(new + effect, old) <= chance:
         return Outcome.FASTER
     looks = range(FIRST_LOOK, len(old) + 1)
     return Outcome.CLEARED if any(_clear(old[:n], new[:n], effect) for n in looks) else Outcome.OPEN
@@ -102,7 +102,7 @@ def _describe(costs: Costs, series: int, old: Floats, new: Floats) -> Change:
     before, differences = median(old), new - old
     spread = median(np.abs(differences - median(differences)))
     # The spread of a few rounds is itself uncertain: this is close to Student's correction.
-    widen = 1 + INTERVAL_WIDTH / (len(old) - 1) if len(old) > 2 else math.inf
+    widen = 1 + INTERVAL_WIDTH / max(len(old) - 1, 1)
     error = widen * MEDIAN_ERROR * spread / math.sqrt(len(old)) if len(old) > 2 else 1.0
     return costs.change(series, 1, before, before + _shift(old, new), error)
 
@@ -116,4 +116,4 @@ def _detectable(old: Floats, new: Floats, effect: float, chance: float) -> float
     while high - low > effect / 10 + 1e-4:
         middle = (low + high) / 2
         low, high = (low, middle) if _p_value(old, centred + middle) <= chance else (middle, high)
-    return float(np.expm1(min(max(high + effect / 2, effect), 700.0)))
+    return float(np.expm1(min(high + effect, LARGEST_EXPONENT)))

@@ -94,9 +94,7 @@ class Evidence:
         size, variance = self._size[rows, commits], self._variance[rows, commits]
         peak = self._gain[rows, commits] + np.log(variance) / 2
         wander = (WANDER**2 + (WANDER_SHARE * self._noise[rows, None]) ** 2).astype(np.float32)
-        null = np.logaddexp(
-            0, peak + student(size, variance + wander, LEVEL_TAIL) + np.float32(np.log(WANDER_CHANCE))
-        )
+        null = np.logaddexp(0, peak + student(size, variance + wander, LEVEL_TAIL) + np.float32(np.log(WANDER_CHANCE)))
         sizes = np.stack([SIZES, -SIZES])[:, :, None, None]
         evidence = student(size - sizes, variance + (SCATTER * sizes) ** 2, LEVEL_TAIL) + (peak - null)
         factors = np.exp(np.clip(evidence, -MOST_EVIDENCE, MOST_EVIDENCE) * self._open[rows, commits])

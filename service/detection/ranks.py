@@ -10,6 +10,8 @@ from .records import Floats, Indices
 
 # Whole-number scores make the exact distribution a short sum; this many steps to the unit lose no power.
 RESOLUTION = 16
+# Savage scores to this power: a little more weight on the fast end helps when processes fall into two modes.
+EMPHASIS = 1.4
 
 
 def two_sample(baseline: Floats, candidate: Floats) -> float:
@@ -32,7 +34,7 @@ def signed_rank(differences: Floats) -> float:
 
 @cache
 def _scores(count: int) -> Indices:
-    return np.asarray(np.rint(RESOLUTION * np.cumsum(1 / np.arange(count, 0, -1))[::-1]), np.intp)
+    return np.asarray(np.rint(RESOLUTION * np.cumsum(1 / np.arange(count, 0, -1))[::-1] ** EMPHASIS), np.intp)
 
 
 @cache

@@ -24,6 +24,9 @@ ROUGH_QUANTILE = 0.7
 USUAL_RESIDUAL = 1.1
 # With fewer series than this, neither a rough commit nor shared noise can be told from one series' move.
 SUITE = 5
+# On a machine that makes a quarter of the series noisy, quiet ones have bursts too. So a jump that may
+# not last must also be this many times the noise of that quarter.
+UNSTEADY = 16.0
 
 
 def history(table: Table) -> tuple[Change, ...]:
@@ -51,7 +54,8 @@ def _plain_jumps(values: Floats, noise: Floats) -> Mask:
     blips = values - np.clip(values, np.minimum(back, ahead), np.maximum(back, ahead))
     up = np.minimum(values, ahead) - np.fmax(back, further_back)
     down = np.fmin(back, further_back) - np.maximum(values, ahead)
-    return np.asarray(np.maximum(up, down) > outlier_bar(blips / unit) * unit)
+    unsteady = UNSTEADY * np.quantile(noise, 0.75) if len(values) >= SUITE else 0
+    return np.asarray(np.maximum(up, down) > np.maximum(outlier_bar(blips / unit) * unit, unsteady))
 
 
 def _search(values: Floats, noise: Floats, errors: Floats, plain: Mask) -> tuple[Mask, Floats]:
