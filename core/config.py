@@ -26,6 +26,10 @@ def project_name(text: str) -> str:
     return text
 
 
+def name_after(folder: Path) -> str:
+    return re.sub(r"[^A-Za-z0-9._-]+", "-", folder.name).lstrip("._-")[:100] or "default"
+
+
 def _shape(text: str) -> str:
     sizes, slash, groups = text.partition("/")
     shape = parse_shape(sizes)

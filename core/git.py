@@ -7,13 +7,20 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from .errors import InputError, UnavailableError
+from .errors import InputError, NormwatchError, UnavailableError
 from .run import Ancestor, Commit, clip
 
 # How many unmeasured commits can lie between a commit and its baseline.
 _ANCESTORS = 1000
 # A git hook sets these, and they would aim every command at the hook's repository.
-_LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX")
+_LOCATING = (
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+)
 
 
 def git(folder: Path, *arguments: str) -> str:
@@ -63,6 +70,14 @@ class Repository:
     def first_parents(self, revision: str) -> list[str]:
         return git(self.root, "rev-list", "--first-parent", "--end-of-options", revision, "--").split()
 
+    def between(self, older: str, newer: str) -> dict[str, list[str]]:
+        """The commits that `newer` has and `older` lacks, with their parents. Parents come first."""
+        lines = git(self.root, "rev-list", "--reverse", "--topo-order", "--parents", newer, f"^{older}", "--")
+        return {line.split()[0]: line.split()[1:] for line in lines.splitlines()}
+
+    def tracks(self, path: Path) -> bool:
+        return bool(self._maybe("ls-files", "--", str(path)))
+
     def is_ancestor(self, older: str, newer: str) -> bool:
         return self._maybe("merge-base", older, newer) == older
 
@@ -94,7 +109,13 @@ class Repository:
         for line in filter(None, log.split("\n")):
             links, _, subject = line.partition("\0")
             ancestors.append(Ancestor(sha=links.split()[0], parents=links.split()[1:], message=clip(subject[:200])))
-        return Commit(sha=sha, parents=parents, message=clip(message[:10_000]), branch=self.branch_of(sha), ancestors=ancestors)
+        return Commit(
+            sha=sha,
+            parents=parents,
+            message=clip(message[:10_000]),
+            branch=self.branch_of(sha),
+            ancestors=ancestors,
+        )
 
     def check_out(self, sha: str, into: Path) -> None:
         """A clone that borrows this repository's objects. A worktree would leave entries in its .git."""
@@ -114,7 +135,13 @@ class Repository:
             local.check_out(sha, into / path)
         else:
             # A relative submodule URL is resolved against the origin.
-            git(into, "remote", "set-url", "origin", self._maybe("remote", "get-url", "origin") or str(self.root))
+            git(
+                into,
+                "remote",
+                "set-url",
+                "origin",
+                self._maybe("remote", "get-url", "origin") or str(self.root),
+            )
             git(into, "submodule", "update", "--init", "--recursive", "--", path)
 
     @cached_property
@@ -130,3 +157,13 @@ class Repository:
             return git(self.root, *arguments)
         except InputError:
             return ""
+
+
+def full_sha(revision: str) -> str:
+    """By the current folder's repository. A hash that it does not know is left for the store to look up."""
+    try:
+        return Repository.around(Path.cwd()).resolve(revision)
+    except NormwatchError:
+        if revision and not revision.strip("0123456789abcdefABCDEF"):
+            return revision
+        raise InputError(f'"{revision}" is neither a commit hash nor a revision of a repository here') from None

@@ -1,18 +1,19 @@
 """Says what failing cases have in common that passing ones do not: "backward, 1 row"."""
 
-import math
+import itertools
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 Traits = Mapping[str, str]
 
-# A rule is good enough once this share of the cases that it describes fail.
-_PRECISE = 0.9
 _MAX_CONDITIONS = 4
-_MAX_GROUPS = 5
-# A key with more values than this among the failures does not explain them.
-_MAX_VALUES = 2
+# For each way of failing. The last group takes whatever is left.
+_MAX_GROUPS = 3
+# A condition that improves a rule's fit by less than this is a coincidence.
+_WORTHWHILE = 1.2
+# Keys with few values, where "all but one" is a natural thing to say.
+_PAIRED, _MAX_PAIRED_VALUES = ("name", "pass", "dtype"), 4
 _COUNTED = {"rows": "row", "cols": "column"}
 _SELF_EXPLANATORY = ("name", "pass", "dtype", "target")
 
@@ -30,49 +31,41 @@ class _Condition:
     text: str
     # One bit for each case that meets it.
     cases: int
-    exact: bool = True
 
 
-def group(cases: Sequence[Traits], failing: Collection[int]) -> list[Group]:
-    """Splits the failures by what they share, largest group first."""
+def group(cases: Sequence[Traits], failing: Mapping[int, str]) -> list[Group]:
+    """`failing` gives the way in which each failing position failed. The largest group comes first."""
     conditions = _conditions(cases)
-    remaining = sum(1 << position for position in set(failing))
-    passing = ((1 << len(cases)) - 1) & ~remaining
-    groups: list[Group] = []
-    while remaining:
-        last = len(groups) == _MAX_GROUPS - 1
-        text, matched = _describe(conditions, remaining, passing)
-        members = remaining
-        if not last and _precision(remaining, matched) < 0.5:
-            members = _best_rule(conditions, remaining, passing)
-            text, _ = _describe(conditions, members, passing)
-        groups.append(Group(_positions(members), text))
-        remaining &= ~members
-    return sorted(groups, key=lambda found: -len(found.members))
+    everything = _bits(failing)
+    passing = ((1 << len(cases)) - 1) & ~everything
+    text, matched = _describe(conditions, everything, passing)
+    if not failing or matched.bit_count() <= len(failing):
+        return [Group(_positions(everything), text)] if failing else []
+    found: dict[str, int] = defaultdict(int)
+    for way in sorted(set(failing.values())):
+        remaining = _bits(position for position in failing if failing[position] == way)
+        for turn in range(_MAX_GROUPS):
+            if remaining:
+                members = remaining if turn == _MAX_GROUPS - 1 else _best_rule(conditions, remaining, passing)
+                found[_describe(conditions, members, passing)[0]] |= members
+                remaining &= ~members
+    groups = (Group(_positions(members), text) for text, members in found.items())
+    return sorted(groups, key=lambda each: (not each.description, -len(each.members)))
 
 
-def shared(cases: Sequence[Traits], failing: Collection[int]) -> str:
+def shared(cases: Sequence[Traits], failing: Iterable[int]) -> str:
     """What all the failures share. Empty if that is nothing."""
-    members = sum(1 << position for position in set(failing))
+    members = _bits(failing)
     return _describe(_conditions(cases), members, ((1 << len(cases)) - 1) & ~members)[0]
 
 
 def _describe(conditions: list[_Condition], members: int, passing: int) -> tuple[str, int]:
     """Conditions that every member meets, and the passing cases that meet them too."""
     candidates = [each for each in conditions if not members & ~each.cases]
-    by_key = defaultdict(list)
-    for each in conditions:
-        if each.cases & members and each.exact:
-            by_key[each.key].append(each)
-    for key, values in by_key.items():
-        union = sum(each.cases for each in values)
-        if 1 < len(values) <= _MAX_VALUES and key != "shape" and not members & ~union:
-            candidates.append(_Condition(key, " or ".join(each.text for each in values), union))
     chosen: list[_Condition] = []
-    while passing and candidates and len(chosen) < _MAX_CONDITIONS:
+    while candidates and len(chosen) < _MAX_CONDITIONS:
         best = min(candidates, key=lambda each: (passing & each.cases).bit_count())
-        # A condition that rules out few passing cases is a coincidence.
-        if (passing & best.cases).bit_count() > 0.8 * passing.bit_count():
+        if _precision(members, passing & best.cases) < _WORTHWHILE * _precision(members, passing):
             break
         chosen.append(best)
         passing &= best.cases
@@ -82,25 +75,23 @@ def _describe(conditions: list[_Condition], members: int, passing: int) -> tuple
 
 
 def _best_rule(conditions: list[_Condition], failing: int, passing: int) -> int:
-    """The failures covered by the most telling conjunction, grown by information gain."""
+    """The failures covered by the conjunction that fits them best, by F1."""
+
+    def fit(cases: int) -> float:
+        hits = (failing & cases).bit_count()
+        return 2 * hits / (hits + (passing & cases).bit_count() + failing.bit_count())
+
+    rule = failing | passing
     for _ in range(_MAX_CONDITIONS):
-        before = _precision(failing, passing)
-        if before >= _PRECISE:
+        best = max((rule & each.cases for each in conditions), key=fit, default=rule)
+        if fit(best) < _WORTHWHILE * fit(rule):
             break
-        gains = [
-            ((failing & each.cases).bit_count() * math.log(_precision(failing & each.cases, passing & each.cases) / before), each.cases)
-            for each in conditions
-            if failing & each.cases
-        ]
-        gain, cases = max(gains, key=lambda pair: pair[0], default=(0.0, 0))
-        if gain <= 0:
-            break
-        failing, passing = failing & cases, passing & cases
-    return failing
+        rule = best
+    return failing & rule
 
 
 def _conditions(cases: Sequence[Traits]) -> list[_Condition]:
-    """Exact values come first, so that they win a tie with a range."""
+    """Exact values come first, so that they win a tie with a pair or a range."""
     found: dict[tuple[str, str], bytearray] = defaultdict(lambda: bytearray(len(cases) // 8 + 1))
     for position, traits in enumerate(cases):
         for pair in traits.items():
@@ -109,13 +100,21 @@ def _conditions(cases: Sequence[Traits]) -> list[_Condition]:
     exact = [_Condition(key, _text(key, value), bits) for (key, value), bits in sorted(having.items())]
     ranges = []
     for key in _COUNTED:
-        sizes = sorted((int(value), bits) for (name, value), bits in having.items() if name == key and value.isdecimal())
+        sizes = sorted(
+            (int(value), bits) for (name, value), bits in having.items() if name == key and value.isdecimal()
+        )
         for ordered, side in ((sizes, "fewer"), (sizes[::-1], "more")):
             union = 0
             for size, bits in ordered:
                 union |= bits
-                ranges.append(_Condition(key, f"{_text(key, str(size))} or {side}", union, exact=False))
-    return exact + ranges
+                ranges.append(_Condition(key, f"{_text(key, str(size))} or {side}", union))
+    pairs = [
+        _Condition(key, f"{first.text} or {second.text}", first.cases | second.cases)
+        for key in _PAIRED
+        if len(values := [each for each in exact if each.key == key]) <= _MAX_PAIRED_VALUES
+        for first, second in itertools.combinations(values, 2)
+    ]
+    return exact + pairs + ranges
 
 
 def _text(key: str, value: str) -> str:
@@ -126,6 +125,10 @@ def _text(key: str, value: str) -> str:
 
 def _precision(failing: int, passing: int) -> float:
     return failing.bit_count() / (failing | passing).bit_count()
+
+
+def _bits(positions: Iterable[int]) -> int:
+    return sum(1 << position for position in set(positions))
 
 
 def _positions(bits: int) -> tuple[int, ...]:

@@ -1,6 +1,5 @@
 """The run document: all that passes from the side that measures to the side that stores."""
 
-import json
 import statistics
 from typing import Annotated, Literal
 
@@ -33,7 +32,14 @@ Number = Annotated[float, Strict(), Field(allow_inf_nan=False, ge=-_MAX_NUMBER, 
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 ParamValue = Phrase | StrictBool | StrictInt | Number
 
-_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "\N{MICRO SIGN}s": 1e6, "\N{GREEK SMALL LETTER MU}s": 1e6, "ns": 1e9}
+_PER_SECOND = {
+    "s": 1.0,
+    "ms": 1e3,
+    "us": 1e6,
+    "\N{MICRO SIGN}s": 1e6,
+    "\N{GREEK SMALL LETTER MU}s": 1e6,
+    "ns": 1e9,
+}
 
 
 def _full_sha(text: str) -> str:
@@ -101,17 +107,24 @@ class Metric(Record):
     # Numbers from different ways of timing are not comparable, so each has its own history.
     method: Key | None = None
     exact: bool = False
+    # The state of the device while sampling: clocks, throttling, other processes, samples set aside.
+    conditions: dict[Key, Phrase] = Field(default_factory=dict)
+    # In a confirmation, the baseline's value in each round. `samples` then has this commit's.
+    baseline_samples: list[Number] = Field(default_factory=list, max_length=100_000)
 
     @model_validator(mode="after")
     def _settle(self) -> "Metric":
         if self.value is None and not self.samples:
             raise ValueError("needs samples or a value")
+        if self.baseline_samples and len(self.baseline_samples) != len(self.samples):
+            raise ValueError("baseline_samples and samples must have one value each for every round")
         if per_second := _PER_SECOND.get(self.unit):
-            if min(self.samples, default=0) < 0 or (self.value or 0) < 0:
+            if min(self.samples + self.baseline_samples, default=0) < 0 or (self.value or 0) < 0:
                 raise ValueError("a time cannot be negative")
             if self.unit != "s":
                 self.unit = "s"
                 self.samples = [sample / per_second for sample in self.samples]
+                self.baseline_samples = [sample / per_second for sample in self.baseline_samples]
                 self.value = None if self.value is None else self.value / per_second
         if self.value is None:
             self.value = statistics.median(self.samples)
@@ -148,7 +161,8 @@ class Result(Record):
     @property
     def identity(self) -> str:
         """The same for the same case, whatever the order or JSON type of its parameters."""
-        return json.dumps([self.target, self.name, sorted((k, str(v)) for k, v in self.params.items())])
+        pairs = sorted(f"{key}\0{value}" for key, value in self.params.items())
+        return "\0".join((self.target or "", self.name, *pairs))
 
 
 class Build(Record):
@@ -161,10 +175,21 @@ class Run(Record):
     commit: Commit
     environment: Environment
     build: Build | None = None
+    # Set in a confirmation: the baseline that was measured turn by turn with this commit.
+    paired_with: Sha | None = None
     results: list[Result] = Field(default_factory=list, max_length=200_000)
 
-    def to_json(self, indent: int | None = None) -> str:
-        return self.model_dump_json(exclude_defaults=True, indent=indent)
+    @model_validator(mode="after")
+    def _has_each_case_once(self) -> "Run":
+        first: dict[str, int] = {}
+        for position, result in enumerate(self.results):
+            if (earlier := first.setdefault(result.identity, position)) != position:
+                raise ValueError(f"results[{position}] is the same case as results[{earlier}]: {result.label[:200]}")
+        return self
+
+    def to_json(self, with_empty: bool = False) -> str:
+        """`with_empty` keeps empty lists and default values, which spares a reader from testing for them."""
+        return self.model_dump_json(exclude_none=True, exclude_defaults=not with_empty)
 
 
 def clip(text: str, limit: int = MAX_TEXT) -> str:

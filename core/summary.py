@@ -1,31 +1,60 @@
 """A run's flags and skips in a few lines, grouped by what they share."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from . import grouping
 from .case import traits
 from .run import FlagRecord, Result
 from .text import plural
+from .words import Verdict
+
+
+def verdict_of(results: Sequence[Result]) -> Verdict:
+    """With no baseline: any flag that is not known fails, and a run of nothing but skips is no pass."""
+    if any(map(new_flags, results)):
+        return Verdict.FAIL
+    return Verdict.INCONCLUSIVE if all(result.skipped for result in results) else Verdict.PASS
+
+
+def count_line(results: Sequence[Result]) -> str:
+    counts = Counter(
+        "failed" if new_flags(each) else "known to fail" if each.flags else "skipped" if each.skipped else "passed"
+        for each in results
+    )
+    return ", ".join(
+        f"{counts[word]:,} {word}" for word in ("failed", "passed", "known to fail", "skipped") if counts[word]
+    )
+
+
+def coverage_line(results: Sequence[Result]) -> str:
+    """Which operations ran, and which of those with no gradients."""
+    passes = defaultdict(set)
+    for result in results:
+        if not result.skipped:
+            passes[result.name].add(result.params.get("pass"))
+    return ", ".join(name + " (forward only)" * (found == {"forward"}) for name, found in passes.items())
 
 
 def failure_lines(results: Sequence[Result]) -> list[str]:
     """For the flags that are not marked as known."""
     ran = [result for result in results if not result.skipped or result.flags]
     cases = [traits(result.name, result.target, result.params) for result in ran]
-    failing = [at for at, result in enumerate(ran) if new_flags(result)]
+    failing = {at: new_flags(result)[0].kind.value for at, result in enumerate(ran) if new_flags(result)}
     lines = []
     groups = grouping.group(cases, failing)
     for group in groups:
         members = [ran[at] for at in group.members]
         count = plural(len(members), "failure")
-        everything = "every case" if len(members) == len(ran) else "nothing in common"
-        lines.append(f"{'all ' if len(groups) == 1 and len(members) > 1 else ''}{count}: {group.description or everything}")
+        everything = "every case" if len(members) == len(ran) else "no common trait"
+        lines.append(
+            f"{'all ' if len(groups) == 1 and len(members) > 1 else ''}{count}: {group.description or everything}"
+        )
         # Each way of failing, with its simplest case.
         examples: dict[str, tuple[Result, FlagRecord]] = {}
         counts: Counter[str] = Counter()
         for result in sorted(members, key=simplicity):
-            for kind, flag in {flag.kind: flag for flag in reversed(new_flags(result))}.items():
+            for kind, flag in {flag.kind.value: flag for flag in reversed(new_flags(result))}.items():
                 examples.setdefault(kind, (result, flag))
                 counts[kind] += 1
         for kind, (result, flag) in examples.items():

@@ -1,20 +1,25 @@
 """Reading and showing text that came from users."""
 
 import codecs
+import gzip
 import re
+import zlib
+from collections.abc import Sequence
 from pathlib import Path
 
 from .errors import InputError
 
+_GZIP = b"\x1f\x8b"
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def read_text(path: Path) -> str:
-    """Read a file as editors save it: UTF-8 with or without a BOM, or UTF-16."""
+    """Read a file as editors save it: UTF-8 with or without a BOM, or UTF-16. It may be gzipped."""
     try:
         data = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+        data = gzip.decompress(data) if data.startswith(_GZIP) else data
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
     encoding = _encoding(data)
     try:
         text = data.decode(encoding)
@@ -41,7 +46,7 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def either(choices: "list[str] | tuple[str, ...]") -> str:
+def either(choices: Sequence[str]) -> str:
     return " or ".join(filter(None, [", ".join(choices[:-1]), choices[-1]]))
 
 
@@ -52,3 +57,10 @@ def quantity(value: float, unit: str) -> str:
             if value >= size * 0.9995:
                 return f"{value / size:.3g} {name}"
     return f"{value:.4g} {unit}".strip()
+
+
+def percentage(text: str, setting: str) -> float:
+    """As a fraction. The sign is required, since 5 could mean 5% or five times."""
+    if not re.fullmatch(r"\d{1,6}(\.\d+)? ?%|0", text.strip()):
+        raise InputError(f'{setting}: "{text}" is not a percentage; write one as 5%')
+    return float(text.strip().rstrip("%")) / 100

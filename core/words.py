@@ -46,6 +46,15 @@ class Verdict(Word):
         return {Verdict.PASS: 0, Verdict.FAIL: 1, Verdict.INCONCLUSIVE: 3}[self]
 
 
+class AlertState(Word):
+    OPEN = "open"
+    ACKNOWLEDGED = "acknowledged"
+    ACCEPTED = "accepted"
+    FALSE_ALARM = "false_alarm"
+    RESOLVED = "resolved"
+    WITHDRAWN = "withdrawn"
+
+
 class Suite(Word):
     CHECKS = "checks"
     LATENCY = "latency"

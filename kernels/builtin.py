@@ -124,7 +124,9 @@ def _parameter_gradients(saved: Saved, partials: Array) -> tuple[Array | None, A
     return dweight, dbias
 
 
-def _checked(x: Array, width: int, weight: Array | None, bias: Array | None) -> tuple[Array, Array | None, Array | None]:
+def _checked(
+    x: Array, width: int, weight: Array | None, bias: Array | None
+) -> tuple[Array, Array | None, Array | None]:
     if x.dtype.name not in list(DType):
         raise TypeError(f"x has dtype {x.dtype}; use float32, float16 or bfloat16")
     if x.ndim < 2 or width < 1:

@@ -18,6 +18,7 @@ from numpy.typing import DTypeLike, NDArray
 from ..core.errors import InputError, UnavailableError
 from ..core.words import DeviceChoice
 from .device import Array, Device, Kernel, Shape, Source
+from .driver import has_gpu
 from .emulator.device import Emulator
 from .gpu import Gpu
 from .options import normalised
@@ -37,22 +38,12 @@ def device() -> Device:
     return Emulator()
 
 
-def has_gpu() -> bool:
-    """Asks the driver itself, so that a GPU without CuPy is an error and not a quiet switch to the emulator."""
-    import ctypes
-
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return False
-    count = ctypes.c_int()
-    return driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 and count.value > 0
-
-
 class RawModule:
     """Each kernel is compiled when it is first asked for."""
 
-    def __init__(self, code: str, *, options: Iterable[str] = (), name_expressions: Iterable[str] | None = None) -> None:
+    def __init__(
+        self, code: str, *, options: Iterable[str] = (), name_expressions: Iterable[str] | None = None
+    ) -> None:
         self._source = Source(code, normalised(options), tuple(name_expressions or ()))
 
     def get_function(self, name: str) -> Kernel:

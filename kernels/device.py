@@ -61,9 +61,7 @@ class StrayAccess(KernelFault):
 class Kernel(Protocol):
     max_dynamic_shared_size_bytes: int
 
-    def __call__(
-        self, grid: Sequence[int], block: Sequence[int], args: Sequence[Any], shared_mem: int = 0
-    ) -> None: ...
+    def __call__(self, grid: Sequence[int], block: Sequence[int], args: Sequence[Any], shared_mem: int = 0) -> None: ...
 
 
 class Device(Protocol):

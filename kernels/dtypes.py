@@ -39,7 +39,7 @@ def rounded(values: Floats, dtype: DType) -> Floats:
     return np.where(np.isnan(single), single, nearest.view(np.float32))
 
 
-def numpy_dtype(dtype: DType) -> "np.dtype[Any]":
+def numpy_dtype(dtype: DType) -> Any:
     if dtype is not DType.BFLOAT16:
         return np.dtype(dtype.value)
     try:

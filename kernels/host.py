@@ -11,10 +11,6 @@ def cpu_name() -> str:
     return " ".join(found[1].split()) if found else f"{platform.machine()} CPU"
 
 
-def nvidia_driver() -> str | None:
-    return _read("/sys/module/nvidia/version").strip() or None
-
-
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0))
 

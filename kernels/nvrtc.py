@@ -74,7 +74,10 @@ def _compile(source: Source, expression: str, architecture: str, folder: Path) -
     from cupy.cuda import nvrtc
 
     cccl = Path(cupy.__file__).parent / "_core/include/cupy/_cccl"
-    includes = [find_nvidia_header_directory("cudart"), *(cccl / part for part in ("cub", "thrust", "libcudacxx"))]
+    includes = [
+        find_nvidia_header_directory("cudart"),
+        *(cccl / part for part in ("cub", "thrust", "libcudacxx")),
+    ]
     options = [f"-arch={architecture}", "--ptxas-options=-v", *source.options]
     options += [f"-I{include}" for include in includes if include]
     if not any(option.lstrip("-").startswith("std") for option in source.options):

@@ -14,6 +14,8 @@ _ACCESS_BYTES = 16
 _WARP = 32
 # The packs that a thread keeps in registers; HeldRow in rows.cuh has the same numbers.
 _HELD_ELEMENTS, _HELD_SCALARS = 32, 8
+# Threads side by side on the aligned path, whose accesses fill one 128-byte line.
+_LANES = 8
 # Narrow rows share a block of about this many threads.
 _FORWARD_BLOCK, _BACKWARD_BLOCK = 128, 256
 # At 128 registers each, a multiprocessor holds this many threads of the backward kernel.
@@ -41,6 +43,8 @@ class Tiling:
     vector: int
     threads_per_row: int
     rows_per_block: int
+    # Whether a row has more than its threads can keep on chip.
+    wide: bool
 
     @property
     def grid(self) -> tuple[int]:
@@ -69,14 +73,14 @@ def vector_width(run: int, x: Array, *others: Array | None) -> int:
 def tile(rows: int, cols: int, vector: int, max_threads: int, block: int = _FORWARD_BLOCK) -> Tiling:
     packs = cols // vector
     held = _HELD_SCALARS if vector == 1 else _HELD_ELEMENTS // vector
-    # At least 8 threads side by side where the row allows, so that their accesses fill a 128-byte line.
-    needed = max(-(-packs // held), min(packs, 8), 1)
+    lanes = _WARP if vector == 1 else _LANES
+    needed = max(-(-packs // held), min(packs, lanes), 1)
     threads = 1 << (needed - 1).bit_length() if needed <= _WARP else -(-needed // _WARP) * _WARP
     threads = min(threads, max_threads)
     # Blocks are whole warps, since every lane takes part in the shuffles.
     rows_per_warp = max(_WARP // threads, 1)
     wanted = -(-max(rows, 1) // rows_per_warp) * rows_per_warp
-    return Tiling(rows, cols, vector, threads, min(max(block // threads, 1), wanted))
+    return Tiling(rows, cols, vector, threads, min(max(block // threads, 1), wanted), packs > threads * held)
 
 
 def row_norm_forward(
@@ -91,9 +95,11 @@ def row_norm_forward(
     eps: float,
 ) -> Launch:
     cols = x.shape[-1]
-    tiling = tile(rstd.size, cols, vector_width(cols, x, residual, weight, bias, y, total), 1024)
-    add = "false" if residual is None else "true"
-    kernel = f"row_norm_forward<{_types(x, weight, bias)}, {tiling.vector}, {add}>"
+    vector = vector_width(cols, x, residual, weight, bias, y, total)
+    tiling = tile(rstd.size, cols, vector, 1024)
+    if tiling.wide or residual is not None:  # these need more than 64 registers
+        tiling = tile(rstd.size, cols, vector, 512)
+    kernel = f"row_norm_forward<{_types(x, weight, bias)}, {tiling.vector}, {_bool(tiling.wide)}, {_bool(residual is not None)}>"
     args = (x, residual, weight, bias, y, total, mean, rstd, *_indices(tiling.rows, cols), np.float32(eps))
     return Launch("row_norm.cu", kernel, tiling.grid, tiling.block, args)
 
@@ -102,9 +108,9 @@ def tile_backward(rows: int, cols: int, vector: int, parameters: int, limits: Li
     """`parameters` is how many rows of partial sums each block keeps: none, dweight's, or dbias's too."""
     tiling = tile(rows, cols, vector, _BACKWARD_RESIDENT, _BACKWARD_BLOCK)
     shared_bytes = 4 * parameters * cols * tiling.rows_per_block
-    if shared_bytes + _STATIC_SHARED_BYTES > limits.shared_bytes:
+    if tiling.wide or shared_bytes + _STATIC_SHARED_BYTES > limits.shared_bytes:
         # Sums in global memory belong to a whole block, so it must work on one row at a time.
-        tiling = Tiling(rows, cols, vector, max(tiling.threads_per_row, _WARP), 1)
+        tiling = Tiling(rows, cols, vector, max(tiling.threads_per_row, _WARP), 1, wide=True)
         shared_bytes = 0
     by_registers = _BACKWARD_RESIDENT // math.prod(tiling.block)
     by_shared = limits.shared_bytes // (shared_bytes + _STATIC_SHARED_BYTES)
@@ -124,9 +130,8 @@ def row_norm_backward(
     partials: Array,
 ) -> Launch:
     tiling = plan.tiling
-    kernel = f"row_norm_backward<{_types(x, weight)}, {tiling.vector}>"
-    switches = (np.int32(plan.parameters), np.int32(plan.shared_bytes > 0))
-    args = (x, dy, dsum, weight, mean, rstd, dx, partials, *_indices(tiling.rows, tiling.cols), *switches)
+    kernel = f"row_norm_backward<{_types(x, weight)}, {tiling.vector}, {_bool(tiling.wide)}>"
+    args = (x, dy, dsum, weight, mean, rstd, dx, partials, *_indices(tiling.rows, tiling.cols), np.int32(plan.parameters))
     return Launch("row_norm.cu", kernel, (plan.blocks,), tiling.block, args, plan.shared_bytes)
 
 
@@ -139,17 +144,40 @@ def sum_partials(partials: Array, dweight: Array | None, dbias: Array | None) ->
 
 
 def group_norm_forward(
-    x: Array, groups: int, weight: Array | None, bias: Array | None, y: Array, mean: Array, rstd: Array, eps: float
+    x: Array,
+    groups: int,
+    weight: Array | None,
+    bias: Array | None,
+    y: Array,
+    mean: Array,
+    rstd: Array,
+    eps: float,
 ) -> Launch:
     channels, spatial = x.shape[1] // groups, math.prod(x.shape[2:])
     tiling = tile(rstd.size, channels * spatial, vector_width(spatial, x, y), 512)
     kernel = f"group_norm_forward<{_types(x, weight, bias)}, {tiling.vector}>"
-    args = (x, weight, bias, y, mean, rstd, *_indices(tiling.rows, groups, channels, spatial), np.float32(eps))
+    args = (
+        x,
+        weight,
+        bias,
+        y,
+        mean,
+        rstd,
+        *_indices(tiling.rows, groups, channels, spatial),
+        np.float32(eps),
+    )
     return Launch("group_norm.cu", kernel, tiling.grid, tiling.block, args)
 
 
 def group_norm_backward(
-    x: Array, dy: Array, groups: int, weight: Array | None, mean: Array, rstd: Array, partials: Array, dx: Array
+    x: Array,
+    dy: Array,
+    groups: int,
+    weight: Array | None,
+    mean: Array,
+    rstd: Array,
+    partials: Array,
+    dx: Array,
 ) -> tuple[Launch, Launch]:
     channels, spatial = x.shape[1] // groups, math.prod(x.shape[2:])
     vector = vector_width(spatial, x, dy, dx)
@@ -176,6 +204,10 @@ def group_norm_backward(
 
 def _indices(*values: int) -> tuple[np.int64, ...]:
     return tuple(np.int64(value) for value in values)
+
+
+def _bool(value: bool) -> str:
+    return str(value).lower()
 
 
 def _type(array: Array) -> str:

@@ -51,7 +51,9 @@ def check_form(name: str, got: Tensor | None, shape: tuple[int, ...] | None, dty
     return flags
 
 
-def check_values(name: str, got: Floats, exact: Floats, allowed: Floats, dtype: DType) -> tuple[list[Flag], float | None]:
+def check_values(
+    name: str, got: Floats, exact: Floats, allowed: Floats, dtype: DType
+) -> tuple[list[Flag], float | None]:
     """The flags, and the worst error over its bound (None if a value is wrongly not finite)."""
     with np.errstate(invalid="ignore", over="ignore"):
         ratios = np.abs(got - exact) / allowed

@@ -78,5 +78,6 @@ def broadcast(shape: Shape) -> Layout:
 
 
 LAYOUTS: dict[str, Callable[[Shape], Layout]] = {
-    layout.__name__: layout for layout in (contiguous, padded, stepped, transposed, channels_last, misaligned, broadcast)
+    layout.__name__: layout
+    for layout in (contiguous, padded, stepped, transposed, channels_last, misaligned, broadcast)
 }

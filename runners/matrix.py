@@ -85,7 +85,10 @@ def huge(abilities: Abilities) -> list[Case]:
 
 
 def of_suite(
-    suite: Suite, abilities: Abilities, extra_checks: Iterable[Geometry] = (), extra_latency: Iterable[Geometry] = ()
+    suite: Suite,
+    abilities: Abilities,
+    extra_checks: Iterable[Geometry] = (),
+    extra_latency: Iterable[Geometry] = (),
 ) -> tuple[list[Case], list[Case]]:
     """The cases to check, and those of them to time too."""
     if suite is Suite.HUGE:
@@ -118,7 +121,7 @@ def _alone(table: Shapes) -> Iterator[tuple[Geometry, Variation]]:
         yield table.plain, {"frozen": name}
         yield table.strided[-1], {"frozen": name, "x_layout": "channels_last"}
     yield from ((table.plain, {"weights": name}) for name in ("some_zeros", "zeros", "large"))
-    yield table.plain, {"eps": 0.1}
+    yield table.plain, {"eps": 1e-3}
     # An eps that is hard-coded, or that underflows in float16, shows only where the variance is below it.
     for name, eps in itertools.product(("tiny", "constant"), (1e-6, 1e-12)):
         yield table.plain, {"input": name, "eps": eps}
@@ -137,7 +140,11 @@ def _training(table: Shapes) -> Iterator[tuple[Geometry, Variation]]:
     yield table.trained[-1], {"optimizer": "adam", "loss_scale": _LOSS_SCALE, "param_dtype": "float32"}
 
 
-def _expand(abilities: Abilities, variations: Callable[[Shapes], Iterable[tuple[Geometry, Variation]]], passes: Sequence[Pass]) -> list[Case]:
+def _expand(
+    abilities: Abilities,
+    variations: Callable[[Shapes], Iterable[tuple[Geometry, Variation]]],
+    passes: Sequence[Pass],
+) -> list[Case]:
     cases = []
     for name, gradients in abilities.gradients.items():
         grouped = OPERATIONS[name].grouped

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..core.case import Selector
 from ..core.errors import BuildError, InputError
+from ..core.report_text import short
 from ..core.run import Build, Commit, Environment, Result, Run, clip
 from ..core.words import ABORTING, FlagKind, Suite
 from ..kernels import host
@@ -17,6 +18,7 @@ from .child.tiled import is_large
 from .pool import Pool, Reply
 from .progress import track
 from .shapes import Geometry
+from .source import Checkout
 from .target import Choice, Target, Workspace, targets_of
 
 # Each lane imports the target's framework, which more lanes than this would not repay.
@@ -43,28 +45,41 @@ class Measurement:
     build_log: str | None = None
 
 
-def measure(workspace: Workspace, request: Request, title: str = "") -> list[Measurement]:
+def validate(workspace: Workspace, request: Request) -> None:
     rules.validate(workspace.config, request.selection)
-    try:
-        log = process.build(workspace)
-    except BuildError as error:
-        return unbuilt(workspace, request, error)
-    measurements = [measure_target(target, request, title, log) for target in targets_of(workspace, request.choice)]
-    if not any(each.results or each.failure for each in measurements):
+    targets_of(workspace, request.choice)
+
+
+def measure_working_tree(workspace: Workspace, request: Request) -> list[Measurement]:
+    """Code that does not build or load is an error here, not a result."""
+    validate(workspace, request)
+    measurements = _measure(workspace, request, "", process.build(workspace))
+    if failure := next((each.failure for each in measurements if each.failure), None):
+        raise failure
+    return measurements
+
+
+def measure_checkout(checkout: Checkout, request: Request) -> list[Measurement]:
+    if not checkout.failure:
+        return _measure(checkout.workspace, request, short(checkout.sha), checkout.build_log)
+    # The failure is recorded in each environment where results were due.
+    measurements = []
+    for target in targets_of(checkout.workspace, request.choice):
+        with Pool(target) as pool:
+            measurements.append(Measurement(pool.probe(), failure=checkout.failure))
+    return measurements
+
+
+def _measure(workspace: Workspace, request: Request, title: str, build_log: str | None) -> list[Measurement]:
+    measurements = [
+        _measure_target(target, request, title, build_log) for target in targets_of(workspace, request.choice)
+    ]
+    if request.cases is None and not any(each.results or each.failure for each in measurements):
         raise InputError("no case is left to run; widen --select, or the configuration's [matrix]")
     return measurements
 
 
-def unbuilt(workspace: Workspace, request: Request, error: BuildError) -> list[Measurement]:
-    """The failure, in each environment where results were due."""
-    measurements = []
-    for target in targets_of(workspace, request.choice):
-        with Pool(target) as pool:
-            measurements.append(Measurement(pool.probe(), failure=error))
-    return measurements
-
-
-def measure_target(target: Target, request: Request, title: str = "", build_log: str | None = None) -> Measurement:
+def _measure_target(target: Target, request: Request, title: str, build_log: str | None) -> Measurement:
     title = f"{title} {target.name}".strip()
     own_rules = rules.Rules(target.workspace.config, target.name, request.selection)
     pool = Pool(target)
@@ -121,13 +136,18 @@ def as_runs(measurements: Sequence[Measurement], commit: Commit) -> list[Run]:
 
 
 def as_result(target: Target, case: Case, reply: Reply) -> Result:
-    fields: dict[str, Any] = {**reply, "flags": [{**flag, "detail": clip(flag["detail"])} for flag in reply.get("flags", ())]}
+    fields: dict[str, Any] = {
+        **reply,
+        "flags": [{**flag, "detail": clip(flag["detail"])} for flag in reply.get("flags", ())],
+    }
     if reply.get("skipped"):
         fields["skipped"] = clip(reply["skipped"][:1000])
     return Result(name=case.name, target=target.name, params=dict(case.params), **fields)
 
 
-def _cases(abilities: matrix.Abilities, target: Target, request: Request, own_rules: rules.Rules) -> tuple[list[Case], list[Case]]:
+def _cases(
+    abilities: matrix.Abilities, target: Target, request: Request, own_rules: rules.Rules
+) -> tuple[list[Case], list[Case]]:
     if request.cases is not None:
         checked = [case for case in request.cases.get(target.name, ()) if abilities.can_run(case)]
         return checked, checked if request.suite is Suite.LATENCY else []

@@ -20,7 +20,7 @@ def normal(rng: np.random.RandomState, rows: int, cols: int, dtype: str) -> Floa
 
 def offset(rng: np.random.RandomState, rows: int, cols: int, dtype: str) -> Floats:
     """A mean far above the spread, where E[x^2] - E[x]^2 cancels."""
-    means = {"float32": [1e4, -4e4, 1e3], "float16": [500, -1000, 100], "bfloat16": [64, -100, 30]}[dtype]
+    means = {"float32": [1e4, -4e4, 1e3], "float16": [500.0, -1e3, 100.0], "bfloat16": [64.0, -100.0, 30.0]}[dtype]
     return np.asarray(rng.standard_normal((rows, cols)) + np.resize(means, (rows, 1)))
 
 

@@ -164,7 +164,10 @@ class Pool:
 def _last_words(output: str) -> str:
     """What it printed before dying, and the innermost frame of Python's fault report."""
     printed, _, report = output.partition("Fatal Python error")
-    frame = re.search(r'most recent call first\):\n\s*File "(?:.*/)?(.*)", line (\d+) in (\S+)', report.rpartition("Current thread")[2])
+    frame = re.search(
+        r'most recent call first\):\n\s*File "(?:.*/)?(.*)", line (\d+) in (\S+)',
+        report.rpartition("Current thread")[2],
+    )
     place = f" in {frame[3]} ({frame[1]}, line {frame[2]})" if frame else ""
     last = printed.strip().rpartition("\n")[2][:300]
     return place + (f"; it last printed: {last}" if last else "")

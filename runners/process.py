@@ -47,7 +47,11 @@ class Child:
         environment = _STEADY_HEAP | ({} if timing else _WHILE_CHECKING) | settings.environment_without_secrets()
         if not timing and "GLIBC_TUNABLES" in os.environ:
             environment["GLIBC_TUNABLES"] += ":" + _WHILE_CHECKING["GLIBC_TUNABLES"]
-        environment |= {"NORMWATCH_DEVICE": target.device.value, "PYTHONHASHSEED": "0", "PYTHONDONTWRITEBYTECODE": "1"}
+        environment |= {
+            "NORMWATCH_DEVICE": target.device.value,
+            "PYTHONHASHSEED": "0",
+            "PYTHONDONTWRITEBYTECODE": "1",
+        }
         their_requests, self._requests = os.pipe()
         self._replies, their_replies = os.pipe()
         self._output = tempfile.TemporaryFile()  # noqa: SIM115

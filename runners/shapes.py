@@ -68,7 +68,9 @@ ROWS = Shapes(
 
 GROUPED = Shapes(
     degenerate=_each("0x8x4x4/2 0x6/3 1x1x1/1 1x2x2x2/1 1x5/1 1x6x7/3 1x32x8x8/8 7x4/4 3x4x1x1/4 2x1x9/1"),
-    ragged=_each("5x6x7/2 4x8x8/8 3x10x3x3/5 2x9x31/3 4x4x33/1 2x6x5x25/2 2x3x769/3 2x14x17x19/7 1x2x4097/2 1x2x35001/1"),
+    ragged=_each(
+        "5x6x7/2 4x8x8/8 3x10x3x3/5 2x9x31/3 4x4x33/1 2x6x5x25/2 2x3x769/3 2x14x17x19/7 1x2x4097/2 1x2x35001/1"
+    ),
     models=_each("16x512/8 2x64x14x14/32 2x256x7x7/32 2x320x8x8/32 1x1280x4x4/32 1x32x32x32/32 1x8x64x64/2"),
     tall=_each("257x6x4/3 1031x8/2 1024x16x2x2/4 65539x4/1 2x32770x2/32770"),
     ranks=_each("3x12x10/4 2x4x3x4x5/2"),

@@ -35,7 +35,12 @@ class _Fenced:
         self._address = library().nw_allocate(size, fill, at_start)
         if not self._address:
             raise MemoryError(f"the emulator cannot allocate {size:,} bytes")
-        self.__array_interface__ = {"shape": (size,), "typestr": "|u1", "data": (self._address, False), "version": 3}
+        self.__array_interface__ = {
+            "shape": (size,),
+            "typestr": "|u1",
+            "data": (self._address, False),
+            "version": 3,
+        }
 
     def __del__(self) -> None:
         if self._address:

@@ -92,13 +92,20 @@ def preprocessed(source: Source) -> str:
     arguments = [*_COMMON, *includes, *for_preprocessor(source.options), "-E", "-x", "c++", "-"]
     text = _run(arguments, '#line 1 "kernel.cu"\n' + source.code.removeprefix("\ufeff"))
     # Without their folders, the same files in another checkout give the same text.
-    return re.sub(r'^# (\d+) "(?:.*/)?([^"]*)".*$', r'#line \1 "\2"', text, flags=re.MULTILINE).replace("#line 0 ", "#line 1 ")
+    return re.sub(r'^# (\d+) "(?:.*/)?([^"]*)".*$', r'#line \1 "\2"', text, flags=re.MULTILINE).replace(
+        "#line 0 ", "#line 1 "
+    )
 
 
 def _run(arguments: list[str], text: str = "") -> str:
     plain = {**os.environ, "LC_ALL": "C"}
     done = subprocess.run(
-        [*command(), *arguments], input=text, capture_output=True, encoding="utf-8", errors="replace", env=plain
+        [*command(), *arguments],
+        input=text,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        env=plain,
     )
     if done.returncode:
         raise BuildError(f"the CUDA source does not compile: {first_error(done.stderr)}", done.stderr)

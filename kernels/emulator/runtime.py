@@ -1,7 +1,18 @@
 """The ctypes view of runtime.cpp."""
 
 import ctypes
-from ctypes import POINTER, Structure, c_char, c_double, c_int, c_longlong, c_size_t, c_uint, c_ulonglong, c_void_p
+from ctypes import (
+    POINTER,
+    Structure,
+    c_char,
+    c_double,
+    c_int,
+    c_longlong,
+    c_size_t,
+    c_uint,
+    c_ulonglong,
+    c_void_p,
+)
 from enum import IntEnum
 from functools import cache
 

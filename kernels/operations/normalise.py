@@ -31,7 +31,9 @@ class Normalisation:
     center: bool
 
     @classmethod
-    def of_rows(cls, x: Floats, weight: Floats | None, bias: Floats | None, eps: float, center: bool) -> "Normalisation":
+    def of_rows(
+        cls, x: Floats, weight: Floats | None, bias: Floats | None, eps: float, center: bool
+    ) -> "Normalisation":
         return cls(x, (math.prod(x.shape[:-1]), 1, x.shape[-1], 1), weight, bias, eps, center)
 
     def forward(self) -> Expected:
@@ -39,7 +41,7 @@ class Normalisation:
         scaled = self._h * w
         stored = np.abs(scaled) + np.abs(b)
         arithmetic = float32_error(self._cols) * (stored + self._k * np.abs(w))
-        return Expected(*(self._whole(part) for part in (scaled + b, stored, arithmetic, scaled)))
+        return Expected(self._whole(scaled + b), self._whole(stored), self._whole(arithmetic), self._whole(scaled))
 
     def backward(self, upstream: Floats) -> dict[str, Expected]:
         dy = upstream.astype(np.float64).reshape(self.view)
@@ -91,7 +93,7 @@ class Normalisation:
 
     @cached_property
     def _rstd(self) -> Floats:
-        return 1 / np.sqrt(self._mean(self._deviation**2) + self.eps)
+        return np.asarray(1 / np.sqrt(self._mean(self._deviation**2) + self.eps))
 
     @cached_property
     def _h(self) -> Floats:

@@ -13,13 +13,13 @@ __device__ __forceinline__ float value_or(const W* from, index_t at, float absen
 }
 
 template <class T, class W, int VEC>
-__global__ void __launch_bounds__(512)
+__global__ void __launch_bounds__(512, 1)
     group_norm_forward(const T* __restrict__ x, const W* __restrict__ weight, const W* __restrict__ bias,
                        T* __restrict__ y, float* __restrict__ mean, float* __restrict__ rstd, index_t rows,
                        index_t groups, index_t channels, index_t spatial, float eps) {
   const index_t row = first_row(), cols = channels * spatial, start = row * cols;
   const auto read = [=](index_t col) { return load<VEC>(x + start + col); };
-  const HeldRow<VEC, Pack<T, VEC>, decltype(read)> held(row < rows ? cols : 0, read);
+  const HeldRow<VEC, true, Pack<T, VEC>, decltype(read)> held(row < rows ? cols : 0, read);
   const Moments moments = moments_of<VEC>(held, cols, eps, true);
   if (row < rows && threadIdx.x == 0) {
     mean[row] = moments.mean;

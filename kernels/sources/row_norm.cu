@@ -1,9 +1,10 @@
 // LayerNorm, RMSNorm and fused add+RMSNorm. A null `mean` selects RMSNorm.
 // T is the type of x, W the type of the parameters, and VEC the elements in one access.
+// WIDE is for rows that do not fit on chip.
 #include "rows.cuh"
 
-template <class T, class W, int VEC, bool ADD>
-__global__ void __launch_bounds__(1024)
+template <class T, class W, int VEC, bool WIDE, bool ADD>
+__global__ void __launch_bounds__(WIDE || ADD ? 512 : 1024, 1)
     row_norm_forward(const T* __restrict__ x, const T* __restrict__ residual, const W* __restrict__ weight,
                      const W* __restrict__ bias, T* __restrict__ y, T* __restrict__ sum,
                      float* __restrict__ mean, float* __restrict__ rstd, index_t rows, index_t cols, float eps) {
@@ -18,7 +19,7 @@ __global__ void __launch_bounds__(1024)
     return pack;
   };
   // Threads past the last row get an empty one, since they must still reach the barriers.
-  const HeldRow<VEC, Pack<T, VEC>, decltype(read)> held(row < rows ? cols : 0, read);
+  const HeldRow<VEC, WIDE, Pack<T, VEC>, decltype(read)> held(row < rows ? cols : 0, read);
   const Moments moments = moments_of<VEC>(held, cols, eps, mean != nullptr);
   if (row < rows && threadIdx.x == 0) {
     if (mean) mean[row] = moments.mean;
@@ -49,26 +50,27 @@ __device__ __forceinline__ void accumulate(float* to, Pack<float, VEC> values) {
 
 // Persistent: each block walks many rows, and leaves one row of partial sums for each parameter
 // (dweight's, then dbias's) in `partials`. There are no atomics, so the result is repeatable.
-// The running sums are in shared memory if `on_chip`; if not they are in `partials`, and blockDim.y is 1.
-template <class T, class W, int VEC>
-__global__ void __launch_bounds__(512)
+// The running sums are in shared memory. For a WIDE row they are in `partials`, and blockDim.y is 1.
+template <class T, class W, int VEC, bool WIDE>
+__global__ void __launch_bounds__(512, 1)
     row_norm_backward(const T* __restrict__ x, const T* __restrict__ dy, const T* __restrict__ dsum,
                       const W* __restrict__ weight, const float* __restrict__ mean,
                       const float* __restrict__ rstd, T* __restrict__ dx, float* partials, index_t rows,
-                      index_t cols, int parameters, int on_chip) {
+                      index_t cols, int parameters) {
   extern __shared__ __align__(16) float block_sums[];
   const index_t width = parameters * cols;
   float* const block_partials = partials + blockIdx.x * width;
-  float* const sums = on_chip ? block_sums + threadIdx.y * width : block_partials;
+  float* const sums = WIDE ? block_partials : block_sums + threadIdx.y * int(width);
   for (int parameter = 0; parameter < parameters; ++parameter)
     each_pack<VEC>(cols, 0, [&](index_t col) { store(sums + parameter * cols + col, Pack<float, VEC>{}); });
+  __syncthreads();
 
   for (index_t row = first_row(); row - threadIdx.y < rows; row += index_t(gridDim.x) * blockDim.y) {
     const index_t start = row * cols;
     const auto read = [=](index_t col) {
       return InputAndGradient<T, VEC>{load<VEC>(x + start + col), load<VEC>(dy + start + col)};
     };
-    const HeldRow<VEC, InputAndGradient<T, VEC>, decltype(read)> held(row < rows ? cols : 0, read);
+    const HeldRow<VEC, WIDE, InputAndGradient<T, VEC>, decltype(read)> held(row < rows ? cols : 0, read);
     const float center = mean && row < rows ? mean[row] : 0.f, scale = row < rows ? rstd[row] : 0.f;
 
     float2 totals = make_float2(0.f, 0.f);
@@ -101,7 +103,7 @@ __global__ void __launch_bounds__(512)
     });
   }
 
-  if (!on_chip) return;
+  if (WIDE) return;
   __syncthreads();
   for (int at = threadIdx.y * blockDim.x + threadIdx.x; at < width; at += blockDim.x * blockDim.y) {
     float total = 0.f;

@@ -45,11 +45,11 @@ __device__ __forceinline__ void each_pack(index_t cols, int skip, Visit visit) {
   for (index_t col = (skip * blockDim.x + threadIdx.x) * VEC; col < cols; col += blockDim.x * VEC) visit(col);
 }
 
-// This thread's share of a row. The first packs are read once and stay in registers; any beyond
-// are read again at each sweep, so every width works. plans.py sizes blocks by the same numbers.
-template <int VEC, class Item, class Read>
+// This thread's share of a row. The first packs are read once and stay in registers. A WIDE row
+// has more, which are read again at each sweep. plans.py sizes blocks by the same numbers.
+template <int VEC, bool WIDE, class Item, class Read>
 struct HeldRow {
-  static constexpr int kHeld = VEC == 1 ? 8 : 32 / VEC;
+  static constexpr int kHeld = VEC == 1 ? 8 : 32 / VEC, kLanes = VEC == 1 ? 32 : 8;
   Item held[kHeld];
   const index_t cols;
   const int held_cols;
@@ -62,14 +62,19 @@ struct HeldRow {
       if (column(i) < held_cols) held[i] = read(column(i));
   }
 
-  static __device__ __forceinline__ int column(int i) { return (i * blockDim.x + threadIdx.x) * VEC; }
+  // kLanes threads side by side fill whole cache lines. A thread's packs are a constant distance
+  // apart, so one address register serves them all.
+  static __device__ __forceinline__ int column(int i) {
+    const int thread = threadIdx.x;
+    return (thread / kLanes * kLanes * kHeld + thread % kLanes) * VEC + i * (kLanes * VEC);
+  }
 
   template <class Visit>
   __device__ __forceinline__ void sweep(Visit visit) const {
 #pragma unroll
     for (int i = 0; i < kHeld; ++i)
       if (column(i) < held_cols) visit(column(i), held[i]);
-    each_pack<VEC>(cols, kHeld, [&](index_t col) { visit(col, read(col)); });
+    if constexpr (WIDE) each_pack<VEC>(cols, kHeld, [&](index_t col) { visit(col, read(col)); });
   }
 };
 

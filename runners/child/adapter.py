@@ -93,7 +93,9 @@ class Adapter:
         values = _unpacked(function, returned, names)
         for name, value in zip(names, values, strict=True):
             if not (self.arrays.holds(value) or (optional and value is None)):
-                raise ContractError(f"{function} returned a {type(value).__name__} as {name}, not one of the target's arrays")
+                raise ContractError(
+                    f"{function} returned a {type(value).__name__} as {name}, not one of the target's arrays"
+                )
         return values
 
 

@@ -96,7 +96,12 @@ def _overwritten_outputs(before: dict[str, Tensor | None], now: dict[str, Tensor
         if tensor and (first := before[name]) and first.values.tobytes() != tensor.values.tobytes():
             changed = differ(tensor.values, first.values)
             flags += flag_where(
-                FlagKind.INPUT_MODIFIED, name, changed, tensor.values, first.values, "; changed by the backward pass"
+                FlagKind.INPUT_MODIFIED,
+                name,
+                changed,
+                tensor.values,
+                first.values,
+                "; changed by the backward pass",
             )
     return flags
 
@@ -110,7 +115,9 @@ def _master_gradients(adapter: Adapter, case: Case, gradients: Named) -> Named:
             copy = adapter.arrays.repeat(gradient, 1) if len(gradient.shape) else gradient
             masters[master_name(name)] = master = adapter.master_gradient(copy, float(case.loss_scale))
             if not adapter.arrays.holds(master):
-                raise ContractError(f"master_gradient returned a {type(master).__name__}, not one of the target's arrays")
+                raise ContractError(
+                    f"master_gradient returned a {type(master).__name__}, not one of the target's arrays"
+                )
     return masters
 
 

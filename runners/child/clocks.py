@@ -13,7 +13,7 @@ Call = Callable[[], object]
 
 _MIN_SAMPLES, _MAX_SAMPLES = 10, 100
 # A call so slow that it overruns the budget many times over still gets this many.
-_FEWEST_SAMPLES, _OVERRUN = 5, 10
+FEWEST_SAMPLES, _OVERRUN = 5, 10
 # Sampling stops once the median's relative standard error is below this.
 _STABLE = 0.005
 
@@ -86,8 +86,11 @@ class EventClock:
         return elapsed
 
 
-def sample(call: Call, clock: Clock) -> list[float]:
-    """Warms up, then samples until the median is stable or the budget is spent."""
+def sample(call: Call, clock: Clock, disturbed: Callable[[], bool] = bool) -> tuple[list[float], list[float]]:
+    """Warms up, then samples until the median is stable or the budget is spent.
+
+    Returns the clean samples, and those after which `disturbed` was true.
+    """
     clock.time(call)  # compiles, and fills the allocator's pools
     gc.collect()
     gc.disable()
@@ -96,17 +99,21 @@ def sample(call: Call, clock: Clock) -> list[float]:
         while time.perf_counter() < warm:
             clock.time(call)
         samples: list[float] = []
+        aside: list[float] = []
         began = time.perf_counter()
-        while not enough(samples, (time.perf_counter() - began) / clock.budget_seconds):
-            samples.append(clock.time(call))
-        return samples
+        while True:
+            seconds = clock.time(call)
+            (aside if disturbed() else samples).append(seconds)
+            spent = (time.perf_counter() - began) / clock.budget_seconds
+            if enough(samples, spent) or (spent > _OVERRUN and len(samples) + len(aside) >= FEWEST_SAMPLES):
+                return samples, aside
     finally:
         gc.enable()
 
 
 def enough(samples: list[float], share_of_budget: float) -> bool:
     if len(samples) < _MIN_SAMPLES:
-        return len(samples) >= _FEWEST_SAMPLES and share_of_budget > _OVERRUN
+        return False
     if len(samples) >= _MAX_SAMPLES or share_of_budget > 1:
         return True
     low, median, high = np.percentile(samples, (25, 50, 75))

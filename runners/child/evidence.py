@@ -8,11 +8,11 @@ import numpy as np
 from ...kernels.dtypes import Floats
 from ...kernels.operations import Expected, Operands
 from ..case import Case, Pass
-from ..checks import Tensor, differ
+from ..checks import SCALE_BIAS_LIMIT, Tensor, differ, scale_bias
 from ..inputs import draw
 from .adapter import Adapter
 from .attempt import POISONED, attempt, master_name
-from .examine import allowed_error, expectations
+from .examine import allowed_error, check_tensor, expectations
 from .train import train
 
 # Inputs up to this size are written out, and outputs up to it are checked whole.
@@ -31,10 +31,20 @@ class Expectation:
 
 
 @dataclass(frozen=True)
+class Scale:
+    """For a y that fails only the scale-bias statistic."""
+
+    values: list[float]
+    scaled: list[float]
+    allowed: float
+
+
+@dataclass(frozen=True)
 class Call:
     # Flat values. An input that is missing here is drawn by its recipe.
     inputs: dict[str, list[float]]
     outputs: dict[str, Expectation | None]
+    scale: Scale | None = None
 
 
 def gather(adapter: Adapter | None, case: Case, tolerance: float) -> list[Call]:
@@ -70,7 +80,21 @@ def _call(adapter: Adapter | None, case: Case, operands: Operands, tolerance: fl
         for name, values in operands.tensors.items()
         if values.size <= LITERAL_ELEMENTS or case.pass_ is Pass.TRAIN
     }
-    return Call(literal, outputs)
+    return Call(literal, outputs, _scale(case, got.get("y"), expected.get("y"), tolerance))
+
+
+def _scale(case: Case, got: Tensor | None, expected: Expected | None, tolerance: float) -> Scale | None:
+    if not got or not expected or expected.scaled is None or got.values.shape != expected.value.shape:
+        return None
+    flags, score = check_tensor(case, "y", got, expected, tolerance)
+    if not flags or score is None or score > tolerance:
+        return None
+    error, bias = scale_bias(got.values, expected, case.dtype, case.as_rows[1])
+    return Scale(
+        expected.value.ravel().tolist(),
+        expected.scaled.ravel().tolist(),
+        abs(error) / bias * SCALE_BIAS_LIMIT * tolerance,
+    )
 
 
 def _expectation(dtype: str, expected: Expected, allowed: Floats, got: Tensor | None) -> Expectation:

@@ -36,7 +36,8 @@ def examine(adapter: Adapter, case: Case, tolerance: float) -> Outcome:
     def tie_breakers() -> tuple[Attempt, Attempt]:
         return attempt(adapter, case, operands, CLEAN), attempt(adapter, case, operands, POISONED)
 
-    flags, outputs = first.flags + second.flags, {}
+    flags = first.flags + second.flags
+    outputs: dict[str, Output] = {}
     for name, expected in expectations(case, operands).items():
         if name in first.outputs:
             found, output = _judge(case, name, expected, (first, second), tie_breakers, tolerance)
@@ -59,7 +60,9 @@ def allowed_error(case: Case, name: str, expected: Expected, got_dtype: str, tol
     return tolerance * checks.bound(expected, max(dtypes, key=lambda dtype: FORMATS[dtype].roundoff), case.dtype)
 
 
-def check_tensor(case: Case, name: str, got: Tensor, expected: Expected, tolerance: float) -> tuple[list[Flag], float | None]:
+def check_tensor(
+    case: Case, name: str, got: Tensor, expected: Expected, tolerance: float
+) -> tuple[list[Flag], float | None]:
     """For an output of the right shape. The score is against the default bound, whatever the tolerance."""
     allowed = allowed_error(case, name, expected, got.dtype, tolerance)
     flags, score = checks.check_values(name, got.values, expected.value, allowed, case.dtype_of(name))
@@ -67,7 +70,7 @@ def check_tensor(case: Case, name: str, got: Tensor, expected: Expected, toleran
     if not flags and case.input == "normal" and got.dtype == case.dtype:
         error, bias = checks.scale_bias(got.values, expected, case.dtype, case.as_rows[1])
         if bias > tolerance * checks.SCALE_BIAS_LIMIT:
-            detail = f"each element is within the bound, but the scale of all {got.values.size:,} is off by {error:+.2e}"
+            detail = f"each is within the bound, but the scale of all {got.values.size:,} is off by {error:+.2e}"
             flags = [Flag(FlagKind.MISMATCH, name, detail, got.values.size, got=f"{1 + error:.8g}", expected="1")]
     return flags, None if score is None else float(f"{score * tolerance:.3g}")
 

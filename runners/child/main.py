@@ -15,7 +15,7 @@ from typing import Any
 
 from ...core.errors import BuildError, UnavailableError
 from ...core.words import ArrayKind, DeviceChoice
-from ...kernels import build_cache, host
+from ...kernels import build_cache, driver
 from ..case import Case
 from . import evidence, tasks
 from .adapter import Adapter
@@ -45,8 +45,8 @@ def main(requests_fd: int, replies_fd: int, parent: int) -> None:
         setup = json.loads(requests.readline())
         arrays = open_arrays(ArrayKind(setup["arrays"]), DeviceChoice(setup["device"]))
         versions = {**arrays.versions, "python": platform.python_version()}
-        if arrays.backend == "cuda" and (driver := host.nvidia_driver()):
-            versions["driver"] = driver
+        if arrays.backend == "cuda" and driver.version():
+            versions["driver"] = driver.version()
         send(environment={"device": arrays.device, "backend": arrays.backend, "versions": versions})
         if not setup["adapter"]:
             return

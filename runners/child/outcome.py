@@ -22,6 +22,7 @@ class TrainStep:
 class Latency:
     samples: list[float]
     method: str
+    conditions: dict[str, str]
     unit: str = "s"
 
 

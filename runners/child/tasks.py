@@ -10,6 +10,7 @@ from ..case import Case, Pass
 from . import clocks, tiled
 from .adapter import Adapter, ContractError, explain
 from .examine import examine
+from .gpu_monitor import GpuMonitor
 from .outcome import Latency, Outcome
 from .train import train
 
@@ -32,10 +33,20 @@ def check(adapter: Adapter, case: Case, tolerance: float) -> Outcome:
 
 def time(adapter: Adapter, case: Case) -> Outcome:
     inputs, _ = tiled.upload(adapter.arrays, case)
-    call: clocks.Call = (lambda: adapter.forward(case, inputs)[0]) if case.pass_ is Pass.FORWARD else adapter.forward(case, inputs)[1]
+    call: clocks.Call = (
+        (lambda: adapter.forward(case, inputs)[0]) if case.pass_ is Pass.FORWARD else adapter.forward(case, inputs)[1]
+    )
     clock = adapter.arrays.clock()
-    samples = [float(f"{seconds:.6g}") for seconds in clocks.sample(call, clock)]
-    return Outcome(metrics={"latency": Latency(samples, clock.method)})
+    monitor = GpuMonitor.open() if adapter.arrays.backend == "cuda" else None
+    samples, aside = clocks.sample(call, clock, monitor.disturbed if monitor else bool)
+    conditions = monitor.conditions() if monitor else {}
+    if aside and len(samples) < clocks.FEWEST_SAMPLES:
+        conditions["disturbed"] = "throughout, so every sample is kept"
+        samples += aside
+    elif aside:
+        conditions["samples_set_aside"] = str(len(aside))
+    rounded = [float(f"{seconds:.6g}") for seconds in samples]
+    return Outcome(metrics={"latency": Latency(rounded, clock.method, conditions)})
 
 
 def guarded(case: Case, task: Callable[[], Outcome]) -> Outcome:

@@ -44,11 +44,15 @@ def upload(arrays: Arrays, case: Case) -> tuple[dict[str, Array], Operands]:
     tensors = 2 * outputs if case.pass_ is Pass.FORWARD else 3 * outputs + 1
     needed = tensors * case.size * FORMATS[case.dtype].size * arrays.memory_factor
     if is_large(case) and needed > (free := arrays.free_bytes()):
-        raise NotImplementedError(f"needs about {needed / 2**30:.0f} GiB of memory, more than is free ({free / 2**30:.0f} GiB)")
+        raise NotImplementedError(
+            f"needs about {needed / 2**30:.0f} GiB of memory, more than is free ({free / 2**30:.0f} GiB)"
+        )
     tile, times = tile_of(case)
     operands = draw(tile)
     inputs = {name: arrays.upload(values, case.dtype_of(name)) for name, values in operands.tensors.items()}
-    repeated = {name: arrays.repeat(array, times) for name, array in inputs.items() if times > 1 and name not in AFFINES["all"]}
+    repeated = {
+        name: arrays.repeat(array, times) for name, array in inputs.items() if times > 1 and name not in AFFINES["all"]
+    }
     return inputs | repeated, operands
 
 
@@ -80,7 +84,15 @@ def _attempt(adapter: Adapter, case: Case, conditions: Conditions, tolerance: fl
         shape = None if array is None else tuple(array.shape)
         wanted = case.shape if whole else expected.value.shape
         if array is None or shape != wanted:
-            flags.append(Flag(FlagKind.SHAPE, name, f"got {shape}, expected {wanted}", got=str(shape), expected=str(wanted)))
+            flags.append(
+                Flag(
+                    FlagKind.SHAPE,
+                    name,
+                    f"got {shape}, expected {wanted}",
+                    got=str(shape),
+                    expected=str(wanted),
+                )
+            )
             continue
         first = arrays.download(array[: len(expected.value)])
         flags += checks.check_form(name, first, first.values.shape, case.dtype_of(name))

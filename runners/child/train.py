@@ -82,7 +82,9 @@ def _operands(case: Case, batch: Operands, parameters: dict[str, _Parameter], wa
     return replace(batch, tensors=tensors | {"dy": rounded(2 * (y - wanted) / max(y.size, 1), case.dtype)})
 
 
-def _check_outputs(case: Case, outputs: dict[str, Tensor | None], expected: dict[str, Expected], tolerance: float) -> list[Flag]:
+def _check_outputs(
+    case: Case, outputs: dict[str, Tensor | None], expected: dict[str, Expected], tolerance: float
+) -> list[Flag]:
     flags = []
     for name in expected.keys() & outputs.keys():
         got = outputs[name]
@@ -111,7 +113,9 @@ def _update(
         master = outputs.get(master_name(name))
         exact = expected[f"d{name}"]
         allowed = allowed_error(case, f"d{name}", exact, raw.dtype, tolerance) / case.loss_scale
-        parameter.step(master.values if master else raw.values / case.loss_scale, exact.value / case.loss_scale, allowed)
+        parameter.step(
+            master.values if master else raw.values / case.loss_scale, exact.value / case.loss_scale, allowed
+        )
         found, drift = checks.check_values(name, parameter.master, parameter.exact, parameter.slack, DType.FLOAT32)
         flags += [replace(flag, detail=f"left the float64 trajectory: {flag.detail}") for flag in found]
         drifts.append(drift)

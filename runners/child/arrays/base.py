@@ -50,7 +50,9 @@ class Arrays(ABC):
     def repeat(self, array: Array, times: int) -> Array:
         """Copies of the array, end to end along its first axis."""
 
-    def vjp(self, function: Callable[..., Sequence[Array]], inputs: Sequence[Array]) -> tuple[Sequence[Array], Pullback]:
+    def vjp(
+        self, function: Callable[..., Sequence[Array]], inputs: Sequence[Array]
+    ) -> tuple[Sequence[Array], Pullback]:
         """The function's outputs, and what turns their gradients into those of `inputs`."""
         raise NotImplementedError("these arrays have no autograd")
 

@@ -24,7 +24,11 @@ class CudaArrays(Arrays):
 
     def __init__(self, choice: DeviceChoice) -> None:
         self._device = self._open()
-        self.device, self.backend, self.versions = self._device.name, self._device.backend, self._device.versions()
+        self.device, self.backend, self.versions = (
+            self._device.name,
+            self._device.backend,
+            self._device.versions(),
+        )
 
     def _open(self) -> Device:
         return cuda.device()

@@ -42,7 +42,9 @@ class JaxArrays(Arrays):
     def repeat(self, array: Array, times: int) -> Array:
         return jax.numpy.tile(array, (times, *[1] * (array.ndim - 1)))
 
-    def vjp(self, function: Callable[..., Sequence[Array]], inputs: Sequence[Array]) -> tuple[Sequence[Array], Pullback]:
+    def vjp(
+        self, function: Callable[..., Sequence[Array]], inputs: Sequence[Array]
+    ) -> tuple[Sequence[Array], Pullback]:
         outputs, pullback = jax.vjp(lambda *arrays: tuple(function(*arrays)), *inputs)
         return outputs, lambda upstream: pullback(tuple(upstream))
 

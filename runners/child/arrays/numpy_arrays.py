@@ -3,8 +3,8 @@
 import numpy as np
 
 from ....core.words import DeviceChoice, DType
-from ....kernels.cuda import has_gpu
 from ....kernels.device import Array
+from ....kernels.driver import has_gpu
 from ....kernels.dtypes import Floats, numpy_dtype
 from ...checks import Tensor
 from ...layouts import Layout

@@ -48,7 +48,9 @@ class PaddleArrays(Arrays):
     def repeat(self, array: Array, times: int) -> Array:
         return paddle.concat([array] * times)
 
-    def vjp(self, function: Callable[..., Sequence[Array]], inputs: Sequence[Array]) -> tuple[Sequence[Array], Pullback]:
+    def vjp(
+        self, function: Callable[..., Sequence[Array]], inputs: Sequence[Array]
+    ) -> tuple[Sequence[Array], Pullback]:
         leaves = [array.detach() for array in inputs]
         for leaf in leaves:
             leaf.stop_gradient = False

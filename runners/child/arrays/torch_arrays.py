@@ -49,7 +49,9 @@ class TorchArrays(Arrays):
     def repeat(self, array: Array, times: int) -> Array:
         return array.repeat(times, *[1] * (array.ndim - 1))
 
-    def vjp(self, function: Callable[..., Sequence[Array]], inputs: Sequence[Array]) -> tuple[Sequence[Array], Pullback]:
+    def vjp(
+        self, function: Callable[..., Sequence[Array]], inputs: Sequence[Array]
+    ) -> tuple[Sequence[Array], Pullback]:
         leaves = [array.detach().requires_grad_() for array in inputs]
         outputs = function(*leaves)
         linked = [at for at, output in enumerate(outputs) if output.requires_grad]

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV := .venv
+# Each target installs only the extras that it needs.
+INSTALL := $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e
+
+.PHONY: demo test lint prerequisites clean
+
+demo: $(VENV)/.demo
+	@$(VENV)/bin/normwatch demo $(ARGS)
+
+test: $(VENV)/.test
+	$(VENV)/bin/python -m pytest -n 2 --dist loadgroup $(ARGS)
+
+lint: $(VENV)/.lint
+	scripts/lint
+
+prerequisites:
+	@scripts/prerequisites "$(PYTHON)"
+
+$(VENV)/bin/python: | prerequisites
+	$(PYTHON) -m venv $(VENV)
+
+# With an NVIDIA driver present, the demo runs on the GPU and needs CuPy for that driver.
+$(VENV)/.demo: EXTRAS = $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: *\(1[23]\)\..*/[cuda\1]/p')
+$(VENV)/.test: EXTRAS = [test,postgres,$(if $(shell nvidia-smi 2>/dev/null | grep 'CUDA Version: *12'),cuda12,cuda13)]
+$(VENV)/.lint: EXTRAS = [lint]
+
+$(VENV)/.%: pyproject.toml constraints.txt | prerequisites $(VENV)/bin/python
+	@echo "Installing normwatch$(EXTRAS) into $(VENV)"
+	@$(INSTALL) '.$(EXTRAS)'
+	@touch $@
+
+clean:
+	rm -rf $(VENV) .lint build *.egg-info

@@ -1,0 +1,47 @@
+import shlex
+
+import typer
+
+from ..core.words import Suite, Verdict
+from . import options
+from .output import say
+
+
+def check(
+    config: options.ConfigFile = None,
+    target: options.Targets = None,
+    select: options.Selection = None,
+    suite: options.SuiteOption = Suite.CHECKS,
+    device: options.Device = None,
+    python: options.Python = None,
+    output: options.Output = None,
+) -> None:
+    """Check the working tree's kernels for correctness. Stores nothing."""
+    from ..core import run_files, summary
+    from ..runners.measure import as_runs, measure_working_tree
+    from ..runners.source import Source
+
+    run_files.require_writable(output)
+    source = Source.locate(config)
+    request = options.request(suite, target, select, device, python)
+    measurements = [each for each in measure_working_tree(source.working_tree, request) if each.results]
+    verdicts = [summary.verdict_of(each.results) for each in measurements]
+    for each, verdict in zip(measurements, verdicts, strict=True):
+        name = each.results[0].target or ""
+        say(f"{name} on {each.environment.title}: {summary.count_line(each.results)}", verdict)
+        lines = [
+            summary.coverage_line(each.results),
+            *summary.failure_lines(each.results),
+            *summary.aside_lines(each.results),
+        ]
+        if verdict is Verdict.FAIL:
+            simplest = min(filter(summary.new_flags, each.results), key=summary.simplicity)
+            given = {"--target": name, "--config": config, "--python": python, "--device": device}
+            words = [str(word) for flag, value in given.items() if value for word in (flag, value)]
+            lines.append(
+                f"To shrink one and get a script: {shlex.join(['normwatch', 'repro', simplest.label, *words])}"
+            )
+        say("\n".join(f"  {line}" for line in lines if line))
+    if output:
+        say(f"Wrote {', '.join(map(str, run_files.write_runs(output, as_runs(measurements, source.head()))))}")
+    raise typer.Exit(min(verdicts, key=list(Verdict).index).exit_status)

@@ -1,0 +1,63 @@
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..core.errors import InputError, NotFoundError
+from ..core.words import Suite
+from . import options
+from .options import Format
+from .output import show_report
+
+if TYPE_CHECKING:
+    from ..core.run import Run
+
+Side = Annotated[str, typer.Argument(help="A commit, or a file with a run document.")]
+
+
+def compare(
+    a: Side,
+    b: Side,
+    measure: Annotated[
+        bool, typer.Option("--measure", help="Measure the commits now, even if results are stored.")
+    ] = False,
+    config: options.ConfigFile = None,
+    target: options.Targets = None,
+    suite: options.SuiteOption = Suite.ALL,
+    select: options.Selection = None,
+    device: options.Device = None,
+    python: options.Python = None,
+    project: options.Project = None,
+    format: options.FormatOption = Format.TEXT,
+) -> None:
+    """Judge B against A. Commits with no stored results are measured. Stores nothing."""
+    from ..runners.commits import compare_commits, compare_runs
+    from ..runners.source import Source
+    from ..service.local import scratch_store
+
+    fresh = measure or target or select or device or python or suite is not Suite.ALL
+    older, newer = (_runs(side, None if fresh else lambda: options.project_name(project, config)) for side in (a, b))
+    with scratch_store() as scratch:
+        if older and newer:
+            report = compare_runs(scratch, older, newer)
+        elif Path(a).is_file() or Path(b).is_file():
+            raise InputError(f"{b if older else a} is neither a file nor a commit with stored results")
+        else:
+            report = compare_commits(
+                Source.locate(config), scratch, a, b, options.request(suite, target, select, device, python)
+            )
+    show_report(report, format)
+    raise typer.Exit(report.verdict.exit_status)
+
+
+def _runs(side: str, project: Callable[[], str] | None) -> list["Run"]:
+    from ..core.git import full_sha
+    from ..core.run_files import read_run
+
+    if Path(side).is_file() or side.endswith(".json"):
+        return [read_run(Path(side))]
+    try:
+        return options.open_store(project()).runs(full_sha(side)) if project else []
+    except NotFoundError:
+        return []

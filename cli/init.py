@@ -1,0 +1,21 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..core.words import ArrayKind
+from .output import say
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(help="Where to write.")] = Path(),
+    arrays: Annotated[
+        ArrayKind, typer.Option(help="What your kernels take; cuda is for plain .cu files.")
+    ] = ArrayKind.NUMPY,
+) -> None:
+    """Write a configuration and an adapter that work as they are."""
+    from ..core.config import name_after
+    from ..runners.starters import write_starter
+
+    written = write_starter(folder, name_after(folder.resolve()), arrays)
+    say(f"Wrote {', '.join(map(str, written))}\nPoint adapter.py at your kernels, then run `normwatch check`.")

@@ -1,0 +1,84 @@
+"""The `normwatch` command. Each command imports what it needs when it runs, which keeps `--help` quick."""
+
+import signal
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from ..core.errors import BuildError, NormwatchError
+from ..core.text import printable
+from . import (
+    alerts,
+    analyze,
+    bisect,
+    check,
+    compare,
+    demo,
+    doctor,
+    init,
+    project,
+    report,
+    repro,
+    run,
+    serve,
+    token,
+)
+
+_LOG_LINES = 15
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (
+    demo.demo,
+    init.init,
+    check.check,
+    run.run,
+    report.report,
+    repro.repro,
+    compare.compare,
+    bisect.bisect,
+    analyze.analyze,
+    serve.serve,
+    doctor.doctor,
+):
+    app.command()(command)
+app.add_typer(alerts.app, name="alerts")
+app.add_typer(project.app, name="project")
+app.add_typer(token.app, name="token")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"normwatch {version('normwatch')}")
+        raise typer.Exit
+
+
+@app.callback()
+def normwatch(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Run norm kernels at each commit, and name the one that added a NaN, a wrong result or a slowdown.
+
+    Exit status: 0 pass, 1 fail, 2 bad usage or input, 3 inconclusive or could not measure.
+    """
+
+
+def main() -> None:
+    # These unwind as Ctrl-C does, so that children are ended and scratch folders removed.
+    for each in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(each) is not signal.SIG_IGN:
+            signal.signal(each, lambda number, _: sys.exit(128 + number))
+    try:
+        app(prog_name="normwatch")
+    except NormwatchError as error:
+        # An import error's message says all that its traceback would.
+        log = (
+            error.log.splitlines()[-_LOG_LINES:]
+            if isinstance(error, BuildError) and "Traceback" not in error.log
+            else []
+        )
+        print(printable("\n".join([*log, f"error: {error}"])), file=sys.stderr)
+        sys.exit(error.exit_status)

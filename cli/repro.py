@@ -1,0 +1,42 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..core.words import FlagKind, Suite, Verdict
+from . import options
+from .output import say
+
+
+def repro(
+    case: Annotated[str, typer.Argument(help="As `check` prints it: layer_norm/backward/1x5/float32.")],
+    config: options.ConfigFile = None,
+    target: options.Targets = None,
+    kind: Annotated[FlagKind | None, typer.Option(help="The flag to keep. Default: the most severe.")] = None,
+    device: options.Device = None,
+    python: options.Python = None,
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Default: repro_OPERATION.py, or the next free name.")
+    ] = None,
+) -> None:
+    """Shrink a failing case, and write a stand-alone script that shows the failure."""
+    from ..core import run_files
+    from ..core.summary import flag_text
+    from ..runners.case import Case
+    from ..runners.repro.reproduce import reproduce, unused_name
+    from ..runners.source import Source
+
+    run_files.require_writable(output)
+    choice = options.request(Suite.CHECKS, target, None, device, python).choice
+    found = reproduce(Source.locate(config).working_tree, choice, Case.from_label(case), kind)
+    if not found:
+        say(
+            f"{case} {f'has no {kind} flag' if kind else 'passes'}, so there is nothing to reproduce",
+            Verdict.PASS,
+        )
+        return
+    output = output or unused_name(found.case)
+    run_files.write_text(output, found.script)
+    say(f"{found.target}: {found.case.label}", Verdict.FAIL)
+    say(f"  {found.flag.kind}: {flag_text(found.flag)}\nWrote {output}")
+    raise typer.Exit(Verdict.FAIL.exit_status)

@@ -1,0 +1,166 @@
+"""Finds the commit that introduced a flag or a slowdown, running only the cases that show it."""
+
+import math
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from ..core.errors import BuildError, InputError, UnavailableError
+from ..core.report import Finding
+from ..core.report_text import short
+from ..core.run import Result
+from ..core.store import Store
+from ..core.summary import new_flags, simplicity
+from ..core.words import ABORTING, FINDING_KINDS, SLOWDOWN, FlagKind, Suite
+from . import paired
+from .commits import run_pair
+from .measure import Request, measure_checkout, validate
+from .progress import note
+from .source import Checkout, Source
+
+# A few cases tell a good commit from a bad one as well as hundreds.
+_FLAG_CASES, _SLOW_CASES = 10, 3
+
+# True for a bad commit, False for a good one, and None if it cannot be told.
+Test = Callable[[Checkout], bool | None]
+
+
+@dataclass(frozen=True)
+class Bisection:
+    findings: list[Finding]
+    # One commit, or several if those before the first bad one could not be measured. Oldest first.
+    culprits: list[str]
+
+
+def bisect(source: Source, scratch: Store, good: str, bad: str, request: Request, kind: str | None) -> Bisection:
+    """With no `kind`, it follows the most severe one that `bad` has and `good` lacks."""
+    validate(source.working_tree, request)
+    repository = source.repository
+    if good == bad or not repository.is_ancestor(good, bad):
+        raise InputError(f"the good commit {short(good)} must be an ancestor of the bad one, {short(bad)}")
+    with source.checked_out(good, request.choice) as older:
+        with source.checked_out(bad, request.choice) as newer:
+            findings = _new_flags(older, newer, request, kind) if kind != SLOWDOWN else []
+            if not findings and kind in (None, SLOWDOWN):
+                commits = repository.describe(good), repository.describe(bad)
+                report = run_pair(scratch, older, newer, replace(request, suite=Suite.LATENCY), commits)
+                findings = [each for each in report.findings if each.kind == SLOWDOWN and each.ratio][:_SLOW_CASES]
+        if not findings:
+            raise UnavailableError(f"{short(bad)} has no {kind or 'flag or slowdown'} that {short(good)} lacks")
+        test = _slow_test(older, request, findings) if findings[0].kind == SLOWDOWN else _flag_test(request, findings)
+
+        def is_bad(sha: str) -> bool | None:
+            with source.checked_out(sha, request.choice) as checkout:
+                answer = None if checkout.failure else test(checkout)
+            note(
+                f"{short(sha)}: {'cannot be measured, stepped over' if answer is None else 'bad' if answer else 'good'}"
+            )
+            return answer
+
+        return Bisection(findings, search(repository.between(good, bad), is_bad))
+
+
+def search(parents: Mapping[str, Sequence[str]], is_bad: Callable[[str], bool | None]) -> list[str]:
+    """`parents` lists the candidates, parents first, and ends with the bad commit."""
+    bit = {sha: 1 << at for at, sha in enumerate(parents)}
+    ancestry: dict[str, int] = {}
+    for sha, links in parents.items():
+        ancestry[sha] = bit[sha]
+        for link in links:
+            ancestry[sha] |= ancestry.get(link, 0)
+    *untested, bad = parents
+    suspects = ancestry[bad]
+    while untested := [sha for sha in untested if bit[sha] & suspects]:
+        half = suspects.bit_count() / 2
+        middle = min(untested, key=lambda sha: abs((ancestry[sha] & suspects).bit_count() - half))
+        untested.remove(middle)
+        answer = is_bad(middle)
+        if answer is not None:
+            suspects &= ancestry[middle] if answer else ~ancestry[middle]
+    return [sha for sha in parents if bit[sha] & suspects]
+
+
+def _results(checkout: Checkout, request: Request) -> list[Result]:
+    measurements = measure_checkout(checkout, replace(request, suite=Suite.CHECKS))
+    if failure := next((each.failure for each in measurements if each.failure), None):
+        raise BuildError(f"{short(checkout.sha)} does not build: {failure}", failure.log)
+    return [result for each in measurements for result in each.results]
+
+
+def _new_flags(older: Checkout, newer: Checkout, request: Request, kind: str | None) -> list[Finding]:
+    flagged = [
+        Finding(
+            name=result.name,
+            target=result.target,
+            params=result.params,
+            case=result.label,
+            kind=flag.kind.value,
+            tensor=flag.tensor,
+            detail=flag.detail,
+        )
+        for result in sorted(_results(newer, request), key=simplicity)
+        for flag in new_flags(result)
+        if kind in (None, flag.kind)
+    ]
+    before = _results(older, replace(request, cases=paired.cases_of(flagged))) if flagged else []
+    new = [finding for finding in flagged if _shows(before, finding) is False]
+    worst = min((finding.kind for finding in new), key=FINDING_KINDS.index, default=None)
+    return [finding for finding in new if finding.kind == worst][:_FLAG_CASES]
+
+
+def _shows(results: Sequence[Result], finding: Finding) -> bool | None:
+    result = next(
+        (
+            each
+            for each in results
+            if (each.target, each.params, each.name) == (finding.target, finding.params, finding.name)
+        ),
+        None,
+    )
+    if result is None or result.skipped:
+        return None
+    if any((flag.kind, flag.tensor) == (finding.kind, finding.tensor) for flag in result.flags):
+        return True
+    hidden = FlagKind(finding.kind) not in ABORTING and any(flag.kind in ABORTING for flag in result.flags)
+    return None if hidden else False
+
+
+def _flag_test(request: Request, findings: Sequence[Finding]) -> Test:
+    def test(checkout: Checkout) -> bool | None:
+        try:
+            results = _results(checkout, replace(request, cases=paired.cases_of(findings)))
+        except BuildError:
+            return None
+        answers = {_shows(results, finding) for finding in findings}
+        return True if True in answers else False if False in answers else None
+
+    return test
+
+
+def _slow_test(good: Checkout, request: Request, findings: Sequence[Finding]) -> Test:
+    """A commit is bad if, timed in turn with the good one, it has more than half of the slowdown."""
+    whole = {(finding.target, finding.case): math.log(finding.ratio or 1) for finding in findings}
+
+    def test(checkout: Checkout) -> bool | None:
+        shares: list[float] = []
+        for _ in range(paired.MAX_ROUNDS // paired.FIRST_ROUNDS):
+            try:
+                pairs = paired.measure_pairs(
+                    good, checkout, request.choice, paired.cases_of(findings), paired.FIRST_ROUNDS
+                )
+            except BuildError:
+                return None
+            shares += [
+                math.log(after.value / before.value) / whole[target, case.label]
+                for (target, case), rounds in pairs.items()
+                for before, after in rounds
+                if before.value and after.value
+            ]
+            if len(shares) < 2:
+                return None
+            low, _, high = statistics.quantiles(shares, n=4)
+            if not low < 0.5 < high:
+                break
+        return statistics.median(shares) > 0.5
+
+    return test

@@ -1,0 +1,123 @@
+"""The main job: measure commits, store the results, and settle each verdict."""
+
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from ..core.errors import BuildError, InputError
+from ..core.report import Reason, Report
+from ..core.report_text import short
+from ..core.run import Commit, Run
+from ..core.store import Store
+from ..core.words import Verdict
+from . import paired
+from .measure import Request, as_runs, measure_checkout, validate
+from .progress import note
+from .source import Checkout, Source
+
+
+@dataclass(frozen=True)
+class Measured:
+    runs: list[Run]
+    report: Report
+
+
+def run_commits(
+    source: Source, store: Store, shas: Iterable[str], request: Request, branch: str | None = None
+) -> Iterator[Measured]:
+    """A commit's runs are stored only once they are whole. `branch` overrides what git says."""
+    validate(source.working_tree, request)
+    store.prepare(source.repository.default_branch)
+    for sha in shas:
+        commit = source.repository.describe(sha)
+        commit.branch = branch or commit.branch
+        with source.checked_out(sha, request.choice) as checkout:
+            runs = submit(store, checkout, request, commit)
+            report = store.report(sha)
+            ours = {run.environment.title for run in runs if run.results}
+            for judged in report.environments:
+                if (
+                    judged.baseline
+                    and judged.environment.title in ours
+                    and paired.cases_of(paired.in_doubt(report, judged))
+                ):
+                    _confirm(source, store, judged.baseline, checkout, request, commit, judged.environment.title)
+        yield Measured(runs, store.report(sha))
+    store.review()
+
+
+def run_pair(
+    store: Store, older: Checkout, newer: Checkout, request: Request, commits: tuple[Commit, Commit]
+) -> Report:
+    """Measures two commits and judges the second against the first. `store` must be empty."""
+    first, second = as_parent_and_child(*commits)
+    submit(store, older, request, first)
+    for run in submit(store, newer, request, second):
+        paired.confirm(store, older, newer, request.choice, second, run.environment.title)
+    return store.report(second.sha)
+
+
+def compare_commits(source: Source, store: Store, older: str, newer: str, request: Request) -> Report:
+    validate(source.working_tree, request)
+    first, second = (source.repository.describe(source.repository.resolve(revision)) for revision in (older, newer))
+    with (
+        source.checked_out(first.sha, request.choice) as before,
+        source.checked_out(second.sha, request.choice) as after,
+    ):
+        return run_pair(store, before, after, request, (first, second))
+
+
+def compare_runs(store: Store, older: Sequence[Run], newer: Sequence[Run]) -> Report:
+    """Judges the second set of runs against the first. `store` must be empty."""
+    ours, theirs = ({run.environment.title for run in runs} for runs in (older, newer))
+    if not ours & theirs:
+        raise InputError(
+            f"results are compared only within one environment, and these are from {min(ours)} and {min(theirs)}"
+        )
+    newer = [run for run in newer if run.environment.title in ours]
+    first, second = as_parent_and_child(older[0].commit, newer[0].commit)
+    store.submit([run.model_copy(update={"commit": first, "id": None}) for run in older if not run.paired_with])
+    store.submit([run.model_copy(update={"commit": second, "id": run.paired_with and run.id}) for run in newer])
+    return store.report(second.sha)
+
+
+def as_parent_and_child(older: Commit, newer: Commit) -> tuple[Commit, Commit]:
+    sha = older.sha
+    if sha == newer.sha:  # a commit cannot be its own parent
+        sha = sha[:-1] + ("1" if sha.endswith("0") else "0")
+    return Commit(sha=sha, message=older.message), Commit(sha=newer.sha, parents=[sha], message=newer.message)
+
+
+def overall_verdict(reports: Sequence[Report]) -> Verdict:
+    """The worst. The first of several commits need have no baseline, since it is one for the rest."""
+    first_is_baseline = len(reports) > 1 and all(
+        each.verdict is Verdict.PASS or (each.verdict is Verdict.INCONCLUSIVE and each.reason is Reason.NO_BASELINE)
+        for each in reports[0].environments
+    )
+    return min((report.verdict for report in reports[first_is_baseline:]), key=list(Verdict).index)
+
+
+def submit(store: Store, checkout: Checkout, request: Request, commit: Commit) -> list[Run]:
+    runs = [
+        run.model_copy(update={"id": uuid.uuid4().hex}) for run in as_runs(measure_checkout(checkout, request), commit)
+    ]
+    store.submit(runs)
+    return runs
+
+
+def _confirm(
+    source: Source,
+    store: Store,
+    baseline: str,
+    candidate: Checkout,
+    request: Request,
+    commit: Commit,
+    title: str,
+) -> None:
+    try:
+        with source.checked_out(source.repository.resolve(baseline), request.choice) as older:
+            if older.failure:
+                raise older.failure
+            paired.confirm(store, older, candidate, request.choice, commit, title)
+    except (BuildError, InputError) as error:
+        note(f"The baseline {short(baseline)} cannot be measured again here, so one measurement decides: {error}")

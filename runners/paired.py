@@ -1,0 +1,100 @@
+"""Times two commits turn by turn, each turn in a fresh process, so that the machine's drift hits both alike."""
+
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+
+from ..core.errors import InputError
+from ..core.report import EnvironmentReport, Finding, Report
+from ..core.report_text import short
+from ..core.run import Commit, Metric, Result, Run
+from ..core.store import Store
+from ..core.words import SLOWDOWN
+from .case import Case
+from .measure import time_cases
+from .progress import track
+from .source import Checkout
+from .target import Choice, targets_of
+
+Cases = Mapping[str, Sequence[Case]]
+# For each target and case: the baseline's and the candidate's latency in each round.
+Pairs = dict[tuple[str, Case], list[tuple[Metric, Metric]]]
+
+# Rounds are added while any case is still in doubt.
+FIRST_ROUNDS, MORE_ROUNDS, MAX_ROUNDS = 6, 2, 20
+
+
+def measure_pairs(baseline: Checkout, candidate: Checkout, choice: Choice, cases: Cases, rounds: int) -> Pairs:
+    sides = [{target.name: target for target in targets_of(each.workspace, choice)} for each in (baseline, candidate)]
+    pairs: Pairs = defaultdict(list)
+    title = f"{short(candidate.sha)} against {short(baseline.sha)}: paired rounds"
+    with closing(track(range(rounds), title, rounds)) as turns:
+        for turn in turns:
+            for name in sorted(cases.keys() & sides[0].keys() & sides[1].keys()):
+                # Going first or second could matter, so the two take turns at that too.
+                timings = {side: time_cases(sides[side][name], cases[name], None) for side in (turn % 2, 1 - turn % 2)}
+                for case in timings[0].keys() & timings[1].keys():
+                    before, after = (timings[side][case].metrics.get("latency") for side in (0, 1))
+                    if before and after:
+                        pairs[name, case].append((before, after))
+    return pairs
+
+
+def confirm(store: Store, baseline: Checkout, candidate: Checkout, choice: Choice, commit: Commit, title: str) -> None:
+    """Measures the slowdowns in doubt in the environment `title`, until the store has settled them."""
+    done = 0
+    while done < MAX_ROUNDS and not baseline.failure:
+        report = store.report(commit.sha)
+        judged = next(each for each in report.environments if each.environment.title == title)
+        if not (cases := cases_of(in_doubt(report, judged))):
+            return
+        rounds = MORE_ROUNDS if done else FIRST_ROUNDS
+        if not (pairs := measure_pairs(baseline, candidate, choice, cases, rounds)):
+            return
+        results = [_result(target, case, measured) for (target, case), measured in pairs.items()]
+        # The store reads a commit's rounds in the order of their ids.
+        id = f"paired-{time.time_ns():020}-{uuid.uuid4().hex[:8]}"
+        store.submit(
+            [
+                Run(
+                    id=id,
+                    commit=commit,
+                    environment=judged.environment,
+                    paired_with=judged.baseline,
+                    results=results,
+                )
+            ]
+        )
+        done += rounds
+
+
+def in_doubt(report: Report, judged: EnvironmentReport) -> list[Finding]:
+    """Even a slowdown that the gate is sure of is measured again before a commit is blamed for it."""
+    title = judged.environment.title
+    failed = [each for each in report.findings if each.kind == SLOWDOWN and each.environment == title]
+    return [
+        each
+        for each in (*failed, *judged.suspects)
+        if each.metric == "latency" and not (each.confirmed or each.gradual)
+    ]
+
+
+def cases_of(findings: Iterable[Finding]) -> dict[str, list[Case]]:
+    """Those that this runner can run, by target."""
+    cases: dict[str, list[Case]] = defaultdict(list)
+    for finding in findings:
+        try:
+            case = Case.from_params(finding.name, finding.params)
+        except InputError:
+            continue  # uploaded by another tool
+        if finding.target and case not in cases[finding.target]:
+            cases[finding.target].append(case)
+    return dict(cases)
+
+
+def _result(target: str, case: Case, measured: list[tuple[Metric, Metric]]) -> Result:
+    before, after = ([metric.value for metric in side] for side in zip(*measured, strict=True))
+    latency = Metric(unit="s", method=measured[0][1].method, samples=after, baseline_samples=before)
+    return Result(name=case.name, target=target, params=dict(case.params), metrics={"latency": latency})

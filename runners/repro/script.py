@@ -1,0 +1,179 @@
+"""Writes a script that shows one failure with no help from normwatch's checks."""
+
+import ast
+import importlib.util
+import inspect
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from ...core.run import FlagRecord
+from ...core.summary import flag_text
+from ...core.words import ArrayKind, FlagKind
+from ..case import Case, Pass
+from ..child.attempt import master_name
+from ..child.evidence import Call, Expectation
+from ..inputs import recipes
+from ..layouts import LAYOUTS
+from ..target import Target
+from . import snippets
+
+_HANG_SECONDS = 20
+_REPEATS = 10
+
+
+def write_script(
+    target: Target, case: Case, flag: FlagRecord, calls: Sequence[Call], own_backward: bool, backend: str
+) -> str:
+    header = [
+        f"{case.label} on {target.name}: {flag.kind}",
+        flag_text(flag),
+        "Run it with Python or pytest. It fails until the fault is fixed.",
+    ]
+    arrays = snippets.ARRAYS[target.arrays].replace("DEVICE", repr(backend))
+    body = _preamble(flag) + [
+        line
+        for step, call in enumerate(calls, 1)
+        for line in _call(case, flag, call, own_backward, target.arrays, step)
+    ]
+    if target.arrays is ArrayKind.CUDA:
+        body = ["for mirrored in (False, True):", "    with checking(mirrored):", *_indented(_indented(body))]
+    elif case.pass_ is not Pass.TRAIN:
+        body = [f"for _ in range({_REPEATS}):  # in case it fails only now and then", *_indented(body)]
+    patterns = [
+        inspect.getsource(recipe.pattern) for name, recipe in recipes(case).items() if name not in calls[0].inputs
+    ]
+    parts = [
+        "\n".join(f"# {' '.join(line.split())}" for line in header) + "\n" + arrays,
+        _adapter(target, case),
+        *(_without_annotations(source) for source in dict.fromkeys(patterns)),
+        snippets.EXPECT,
+        snippets.EXPECT_SCALE if any(call.scale for call in calls) else "",
+        snippets.DIRTY_MEMORY if flag.kind is FlagKind.UNINITIALIZED else "",
+        snippets.IN_BOTH_ORDERS if target.arrays is ArrayKind.CUDA else "",
+        "\n".join([f"def test_{case.name}():", *_indented(body)]),
+        f'if __name__ == "__main__":\n    test_{case.name}()\n    print("passed")',
+    ]
+    return "\n\n\n".join(part.strip() for part in parts if part) + "\n"
+
+
+def _preamble(flag: FlagRecord) -> list[str]:
+    if flag.kind is FlagKind.TIMEOUT:
+        return ["import faulthandler", f"faulthandler.dump_traceback_later({_HANG_SECONDS}, exit=True)"]
+    return []
+
+
+def _call(case: Case, flag: FlagRecord, call: Call, own_backward: bool, arrays: ArrayKind, step: int) -> list[str]:
+    operation = case.operation
+    names = list(recipes(case))
+    lines = [f"# Training step {step}"] if case.pass_ is Pass.TRAIN else []
+    watched = flag.kind in (FlagKind.INPUT_MODIFIED, FlagKind.OUT_OF_BOUNDS) and arrays is not ArrayKind.JAX
+    for name in names:
+        lines.append(
+            f"{name}, {name}_buffer = {_tensor(case, name, call)}"
+            if watched
+            else f"{name} = {_tensor(case, name, call)}[0]"
+        )
+    buffers = f"[to_numpy(each) for each in ({''.join(f'{name}_buffer, ' for name in names)})]"
+    lines += [f"before = {buffers}"] * watched
+
+    values = {"eps": repr(case.eps), "groups": str(case.groups)}
+    arguments = ", ".join(values.get(name, name if name in names else "None") for name in operation.arguments)
+    forward, outputs = (
+        f"{case.name}({arguments})",
+        ", ".join("total" if name == "sum" else name for name in operation.outputs),
+    )
+    upstream = ", ".join(operation.upstream)
+    dirty = ["dirty_memory()"] if flag.kind is FlagKind.UNINITIALIZED else []
+    if own_backward:
+        lines += [*dirty, f"({outputs}), saved = adapter.{forward}".replace("(y)", "y")]
+        if case.pass_ is not Pass.FORWARD:
+            lines += [f"first_y = to_numpy({outputs.split(',')[0]})"] * watched
+            lines += [
+                *dirty,
+                f"{', '.join(operation.gradients)} = adapter.{case.name}_backward(saved, {upstream})",
+            ]
+            lines += ['np.testing.assert_array_equal(to_numpy(y), first_y, "the backward pass changed y")'] * watched
+    elif case.pass_ is Pass.FORWARD:
+        lines += [*dirty, f"{outputs} = adapter.{forward}"]
+    else:
+        leaves = ", ".join(case.differentiated)
+        gradients = ", ".join(f"d{name}" for name in case.differentiated)
+        function = f"adapter.{forward}" if len(operation.outputs) > 1 else f"(adapter.{forward},)"
+        lines += [
+            *dirty,
+            f"function = lambda {leaves}: {function}",
+            f"[{outputs}], [{gradients}] = differentiate(function, [{leaves}], [{upstream}])",
+        ]
+    lines += [f'np.testing.assert_equal({buffers}, before, "an input, or the memory around it, was written")'] * watched
+
+    variables = {"sum": "total"} | {
+        master_name(name): f"adapter.master_gradient(d{name}, {float(case.loss_scale)})" for name in case.parameters
+    }
+    lines += [_expect(name, variables.get(name, name), expectation) for name, expectation in call.outputs.items()]
+    if scale := call.scale:
+        lines.append(
+            f'expect_scale("y", y, {_numbers(scale.values, 9)}, {_numbers(scale.scaled, 5)}, {scale.allowed:.4g})'
+        )
+    return lines + ["faulthandler.cancel_dump_traceback_later()"] * (flag.kind is FlagKind.TIMEOUT)
+
+
+def _tensor(case: Case, name: str, call: Call) -> str:
+    recipe = recipes(case)[name]
+    layout = LAYOUTS[case.layout_of(name)](recipe.shape)
+    if name in call.inputs:
+        values = _numbers(call.inputs[name], 9)
+    else:
+        rows, cols = recipe.drawn_as
+        values = f'{recipe.pattern.__name__}(np.random.RandomState({recipe.seed}), {rows}, {cols}, "{case.dtype}")'
+        values += f" * {recipe.scale}" * (recipe.scale != 1)
+        if case.layout_of(name) == "broadcast":
+            values = f"np.broadcast_to({values}.reshape({recipe.shape})[:1], {recipe.shape})"
+    placement = f"shape={layout.shape}, strides={layout.strides}, offset={layout.offset}"
+    return f'tensor({values}, "{case.dtype_of(name)}", {placement})'
+
+
+def _expect(name: str, variable: str, expectation: Expectation | None) -> str:
+    if expectation is None:
+        return f'assert {variable} is None, "{name} must be None"'
+    at = "" if expectation.at is None else f", at={expectation.at}"
+    numbers = f"{_numbers(expectation.values, 12)}, within={_numbers(expectation.allowed, 4)}"
+    return f'expect("{name}", {variable}, "{expectation.dtype}", {tuple(expectation.shape)}, {numbers}{at})'
+
+
+def _numbers(values: Iterable[float], digits: int) -> str:
+    return "[" + ", ".join(f"{value:.{digits}g}" for value in values) + "]"
+
+
+def _adapter(target: Target, case: Case) -> str:
+    if "/" in target.adapter:
+        return snippets.LOAD_ADAPTER.replace("PATH", repr(os.path.relpath(target.adapter)))
+    if target.arrays is ArrayKind.CUDA:
+        return f"import {target.adapter} as adapter"
+    # A ready-made target is copied in, so that the script needs the framework alone.
+    spec = importlib.util.find_spec(target.adapter)
+    assert spec
+    assert spec.origin
+    source = Path(spec.origin).read_text()
+    kept = [
+        _without_annotations(ast.get_source_segment(source, node) or "")
+        for node in ast.parse(source).body[1:]
+        if not isinstance(node, ast.ImportFrom)
+        and (not isinstance(node, ast.FunctionDef) or node.name == case.name or node.name.startswith("_"))
+    ]
+    return "\n\n\n".join([*kept, f'adapter = type("Adapter", (), {{"{case.name}": {case.name}}})'])
+
+
+def _without_annotations(source: str) -> str:
+    return re.sub(r"^def .*?:$", _bare_signature, source, count=1, flags=re.MULTILINE | re.DOTALL)
+
+
+def _bare_signature(found: "re.Match[str]") -> str:
+    function = ast.parse(found[0] + " ...").body[0]
+    assert isinstance(function, ast.FunctionDef)
+    return f"def {function.name}({', '.join(argument.arg for argument in function.args.args)}):"
+
+
+def _indented(lines: Iterable[str]) -> list[str]:
+    return [f"    {line}" for line in lines]

@@ -1,0 +1,76 @@
+"""Builds the API's application."""
+
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from sqlalchemy import select
+from starlette.exceptions import HTTPException
+
+from ...core.errors import ConflictError, InputError, NormwatchError, NotFoundError
+from ...core.report import Triage
+from ...core.validation import explain
+from ..database import Database
+from ..reviewer import reviewing
+from .routes import router
+
+_STATUSES = {NotFoundError: 404, ConflictError: 409, InputError: 422}
+
+
+class Api(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        document = super().openapi()
+        schema = Triage.model_json_schema(ref_template="#/components/schemas/{model}")
+        document["components"]["schemas"] |= schema.pop("$defs", {}) | {Triage.__name__: schema}
+        return document
+
+
+def create_api(database: Database) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with reviewing(database):
+            yield
+
+    # FastAPI's own documentation pages load their scripts from another site.
+    app = Api(
+        title="normwatch",
+        version=version("normwatch"),
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+        separate_input_output_schemas=False,
+    )
+    app.state.database = database
+    app.include_router(router)
+
+    @app.get("/healthz")
+    def health() -> dict[str, str]:
+        with database.reading() as session:
+            session.execute(select(1))
+        return {"status": "ok"}
+
+    app.add_exception_handler(NormwatchError, error_reply)
+    app.add_exception_handler(RequestValidationError, error_reply)
+    return app
+
+
+def status_and_message(error: Exception) -> tuple[int, str]:
+    if isinstance(error, HTTPException):
+        return error.status_code, error.detail
+    if isinstance(error, RequestValidationError):
+        return 422, explain({**each, "loc": each["loc"][1:]} for each in error.errors())
+    if status := next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), None):
+        return status, str(error)
+    # The cause names the database's address, which is for the log alone.
+    logging.getLogger("normwatch").error("%s", error)
+    return 503, "the database cannot be used; try again later"
+
+
+def error_reply(_: Request, error: Exception) -> JSONResponse:
+    status, message = status_and_message(error)
+    return JSONResponse({"detail": message}, status, getattr(error, "headers", None))

@@ -1,0 +1,79 @@
+"""Stores a run, and judges all that it bears on, in the caller's one transaction."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from ..core import run as document
+from ..core.errors import ConflictError, NotFoundError
+from . import commits, packing
+from .catalogue import Catalogue
+from .judging.judge import judge_changes
+from .models import Environment, Project, Run
+
+
+@dataclass(frozen=True)
+class Receipt:
+    id: str
+    created: bool
+
+
+def store(session: Session, project: Project, run: document.Run) -> Receipt:
+    """The project must be locked."""
+    # How much history a client can see is no part of what it measured.
+    content = run.model_dump(mode="json", exclude_defaults=True, exclude={"id": True, "commit": {"ancestors"}})
+    canonical = json.dumps(content, sort_keys=True, separators=(",", ":"))
+    digest = hashlib.sha256(canonical.encode()).hexdigest()
+    name = run.id or digest[:32]
+    if known := session.scalar(select(Run.digest).where(Run.project_id == project.id, Run.name == name)):
+        if known != digest:
+            raise ConflictError(f'id: the run "{name}" is already stored with other content; give this one a new id')
+        return Receipt(name, created=False)
+
+    graph, moved = commits.record(session, project, run.commit)
+    environment = _environment(session, project, run.environment)
+    catalogue = Catalogue(session, project)
+    ran = any(result.flags or not result.skipped for result in run.results)
+    session.add(
+        Run(
+            project_id=project.id,
+            name=name,
+            commit_id=graph.nodes[run.commit.sha].id,
+            environment_id=environment.id,
+            digest=digest,
+            built=run.build is None or run.build.ok,
+            measured=ran and not run.paired_with,
+            paired_with=run.paired_with,
+            versions=run.environment.versions,
+            document=packing.compress(canonical),
+            **packing.pack(run, *catalogue.register(run.results)),
+        )
+    )
+    judge_changes(session, project, graph, catalogue, moved, (environment.id, run.commit.sha))
+    return Receipt(name, created=True)
+
+
+def fetch(session: Session, project: Project, name: str) -> document.Run:
+    query = select(Run.document).where(Run.project_id == project.id, Run.name == name)
+    if "\0" in name or not (packed := session.scalar(query)):
+        raise NotFoundError(f'the project "{project.name}" has no run "{name[:200]}"')
+    return packing.unpack_document(packed).model_copy(update={"id": name})
+
+
+def fetch_all(session: Session, project: Project, sha: str) -> list[document.Run]:
+    environments = select(Environment.id).where(Environment.project_id == project.id)
+    query = select(Run.name).where(
+        Run.environment_id.in_(environments), Run.commit_id == commits.get(session, project, sha).id
+    )
+    return [fetch(session, project, name) for name in sorted(session.scalars(query))]
+
+
+def _environment(session: Session, project: Project, given: document.Environment) -> Environment:
+    identity = {"project_id": project.id, "device": given.device, "backend": given.backend}
+    if not (environment := session.scalar(select(Environment).filter_by(**identity))):
+        session.add(environment := Environment(**identity))
+        session.flush()
+    return environment

@@ -1,0 +1,97 @@
+"""Judges every commit that a change bears on, and stores the findings."""
+
+from collections.abc import Collection
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from ...core.words import Verdict
+from .. import detection
+from ..catalogue import Catalogue
+from ..graph import Graph
+from ..models import Environment, Finding, Judgement, Project, among
+from .alerting import AlertUpdate
+from .compare import FindingKey, compare
+from .evidence import Evidence
+from .fixes import first_fix, update_fixes
+
+
+def judge_changes(
+    session: Session,
+    project: Project,
+    graph: Graph,
+    catalogue: Catalogue,
+    moved: Collection[str],
+    new_run: tuple[int, str] | None = None,
+) -> None:
+    """`moved` are commits whose place in the graph changed. `new_run` is an environment's id and a commit."""
+    project.revision += 1
+    alerts = AlertUpdate(session, project, graph, catalogue)
+    for environment in session.scalars(select(Environment).where(Environment.project_id == project.id)).all():
+        changed = {*moved, *(new_run[1:] if new_run and new_run[0] == environment.id else ())}
+        evidence = alerts.evidence(environment.id)
+        affected = graph.in_order(graph.dependants(changed, evidence.measured, detection.WINDOW) & evidence.attempted)
+        if not affected:
+            continue
+        environment.judged_revision = project.revision
+        for sha in affected:
+            _judge(evidence, sha, project.revision, alerts)
+        alerts.touch(graph.nodes[sha].id for sha in affected)
+        alerts.touch(update_fixes(evidence, affected))
+    alerts.finish()
+
+
+def _judge(evidence: Evidence, sha: str, revision: int, alerts: AlertUpdate) -> None:
+    session, identity = (
+        evidence.session,
+        {"commit_id": evidence.graph.nodes[sha].id, "environment_id": evidence.environment_id},
+    )
+    judged = compare(evidence, sha)
+    comparison = judged.comparison
+    body = comparison.model_dump(mode="json", exclude_defaults=True)
+    # The verdict is settled once the alerts are, since their triage can excuse a finding.
+    session.merge(
+        Judgement(
+            **identity,
+            verdict=Verdict.INCONCLUSIVE,
+            reason=comparison.reason,
+            revision=revision,
+            comparison=body,
+        )
+    )
+
+    inherited = _inherited(evidence, sha, comparison.baseline) if judged.findings else {}
+    stored = {FindingKey.of(row): row for row in session.scalars(select(Finding).filter_by(**identity))}
+    for key, row in stored.items():
+        alerts.remember(row)
+        row.by_gate = key in judged.findings
+        if not (row.by_gate or row.by_history):
+            session.delete(row)
+    for key, finding in judged.findings.items():
+        row = stored.get(key) or Finding(**identity, **key._asdict(), by_gate=True)
+        row.origin_id = inherited.get(key, identity["commit_id"])
+        row.body = finding.model_dump(mode="json", exclude_defaults=True)
+        if finding.confirmed:
+            row.by_history = None
+        if row.origin_id != row.commit_id:
+            row.fixed_by_id = None
+        session.add(row)
+
+
+def _inherited(evidence: Evidence, sha: str, baseline: str | None) -> dict[FindingKey, int]:
+    """What the commits between the baseline and this one introduced and did not fix: a branch's own past."""
+    graph = evidence.graph
+    between = [each for each in graph.since(sha, [baseline] if baseline else []) if each in evidence.measured]
+    if not between:
+        return {}
+    query = select(Finding).where(
+        Finding.environment_id == evidence.environment_id,
+        among(Finding.commit_id, (graph.nodes[each].id for each in between)),
+        Finding.origin_id == Finding.commit_id,
+    )
+    found = {}
+    position = {graph.nodes[each].id: at for at, each in enumerate(between)}
+    for row in sorted(evidence.session.scalars(query), key=lambda row: -position[row.commit_id]):
+        if row.stands and not first_fix(evidence, row, between[position[row.commit_id] + 1 :]):
+            found[FindingKey.of(row)] = row.commit_id
+    return found

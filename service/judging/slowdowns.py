@@ -1,0 +1,124 @@
+"""Puts a commit's metrics to the gate, and lets paired measurements overrule it."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ...core.report import Finding
+from ...core.report_text import change_text
+from ...core.words import SLOWDOWN
+from .. import detection
+from ..packing import Rows
+from .evidence import Evidence
+
+
+@dataclass(frozen=True)
+class Changes:
+    """Each by series id, largest first."""
+
+    slower: dict[int, Finding] = field(default_factory=dict)
+    faster: dict[int, Finding] = field(default_factory=dict)
+    suspects: dict[int, Finding] = field(default_factory=dict)
+    # Those that paired measurements showed to be no slower.
+    cleared: frozenset[int] = frozenset()
+
+
+def judge_metrics(evidence: Evidence, sha: str, lineage: Sequence[str]) -> Changes:
+    series = evidence.levels(sha)["series"]
+    if not lineage or not len(series):
+        return Changes()
+    gate, table = run_gate(evidence, sha, lineage)
+    shas = [*lineage[::-1], sha]
+
+    def described(changes: Iterable[detection.Change]) -> dict[int, Finding]:
+        return {
+            int(series[each.series]): describe(
+                evidence,
+                int(series[each.series]),
+                each,
+                last_before(table, each, shas),
+                gate.detectable[each.series],
+            )
+            for each in changes
+        }
+
+    slower, suspects = described(gate.slower), described(gate.suspects)
+    paired = judge_rounds(evidence, sha, lineage[0])
+    # Two neighbours cannot show what built up over many commits.
+    settled = {*paired.slower, *paired.cleared} - {id for id, each in slower.items() if each.gradual}
+    slower, suspects = ({id: each for id, each in found.items() if id not in settled} for found in (slower, suspects))
+    # A gate's failure that pairs are still looking into is only a suspect.
+    pending = {id: slower.pop(id) for id in paired.suspects if id in slower and not slower[id].gradual}
+    confirmed = {id: each for id, each in paired.slower.items() if id not in slower}
+    return Changes(confirmed | slower, described(gate.faster), pending | suspects, paired.cleared)
+
+
+def run_gate(evidence: Evidence, sha: str, lineage: Sequence[str]) -> tuple[detection.Gate, detection.Table]:
+    series = evidence.levels(sha)["series"]
+    table = evidence.table(series, [*lineage[::-1], sha])
+    measurements = evidence.measurements(sha, series)
+    if measurements.shape[1] == 1:
+        return detection.gate(table), table
+    values = np.column_stack([table.values[:, :-1], measurements[:, 0]])
+    return detection.gate(replace(table, values=values), measurements[:, 1:]), table
+
+
+def judge_rounds(evidence: Evidence, sha: str, baseline: str) -> Changes:
+    rounds = evidence.rounds(sha, baseline)
+    if not len(rounds):
+        return Changes()
+    series, counts = np.unique(rounds["series"], return_counts=True)
+    before, after = (np.full((len(series), counts.max()), np.nan) for _ in range(2))
+    for row, id in enumerate(series):
+        own = rounds[rounds["series"] == id]
+        before[row, : len(own)], after[row, : len(own)] = own["baseline"], own["value"]
+    settings = evidence.table(series, [])
+    gate = detection.paired(before, after, settings.higher_is_better, settings.min_effect)
+    slower, suspects = (
+        {
+            int(series[each.series]): describe(
+                evidence, int(series[each.series]), each, baseline, gate.detectable[each.series], confirmed
+            )
+            for each in changes
+        }
+        for changes, confirmed in ((gate.slower, True), (gate.suspects, False))
+    )
+    return Changes(slower, {}, suspects, frozenset(series.tolist()) - {*slower, *suspects})
+
+
+def describe(
+    evidence: Evidence,
+    series_id: int,
+    change: detection.Change,
+    baseline: str | None,
+    detectable: float = math.inf,
+    confirmed: bool = False,
+) -> Finding:
+    key = evidence.catalogue.series[series_id]
+    finding = Finding(
+        **dict(evidence.catalogue.name(key.case_id)),
+        kind=SLOWDOWN if change.worse else "speedup",
+        metric=key.metric,
+        unit=key.unit,
+        before=change.before,
+        after=change.after,
+        ratio=finite(change.ratio),
+        interval=(finite(change.low), finite(change.high)),
+        gradual=change.gradual,
+        confirmed=confirmed,
+        detectable=finite(detectable),
+        baseline=baseline,
+    )
+    return finding.model_copy(update={"detail": change_text(finding)})
+
+
+def last_before(table: detection.Table, change: detection.Change, shas: Sequence[str]) -> str | None:
+    """The last commit that measured the series at its old level."""
+    columns: Rows = np.flatnonzero(~np.isnan(table.values[change.series, : change.position]))
+    return shas[columns[-1]] if len(columns) else None
+
+
+def finite(value: float) -> float | None:
+    return float(f"{value:.6g}") if math.isfinite(value) else None

@@ -1,0 +1,27 @@
+"""A commit's verdict in each environment, from its findings and their alerts' triage."""
+
+from collections.abc import Collection
+
+from sqlalchemy import ColumnElement, and_, exists, func, select
+from sqlalchemy.orm import Session
+
+from ...core.words import AlertState, Verdict
+from ..models import Alert, Finding, Judgement, among
+
+EXCUSING = (AlertState.ACCEPTED, AlertState.FALSE_ALARM)
+
+STANDS: ColumnElement[bool] = func.coalesce(Finding.by_history, Finding.by_gate)
+EXCUSED = exists().where(Alert.commit_id == Finding.origin_id, Alert.kind == Finding.kind, Alert.state.in_(EXCUSING))
+
+
+def update_verdicts(session: Session, commit_ids: Collection[int]) -> None:
+    """For these commits, and for those that inherit their findings."""
+    heirs = select(Finding.commit_id).where(among(Finding.origin_id, commit_ids))
+    failing = exists().where(
+        and_(Finding.commit_id == Judgement.commit_id, Finding.environment_id == Judgement.environment_id),
+        STANDS,
+        ~EXCUSED,
+    )
+    ids = {*commit_ids, *session.scalars(heirs.distinct())}
+    for judgement, fails in session.execute(select(Judgement, failing).where(among(Judgement.commit_id, ids))).all():
+        judgement.verdict = Verdict.FAIL if fails else Verdict.INCONCLUSIVE if judgement.reason else Verdict.PASS

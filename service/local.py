@@ -1,0 +1,61 @@
+"""The store that uses the database directly, with no server."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+
+from ..core.report import Alert, Report, Sensitivity, Triage
+from ..core.run import Run
+from ..core.words import AlertState
+from . import alerts, ingest, projects, reports
+from .database import Database
+from .judging.review import review_pending
+
+
+class LocalStore:
+    def __init__(self, database: Database, project: str) -> None:
+        self.database, self._project = database, project
+
+    def prepare(self, default_branch: str) -> None:
+        with self.database.writing() as session:
+            projects.get_or_create(session, self._project, default_branch)
+
+    def submit(self, runs: Sequence[Run]) -> None:
+        with self.database.writing() as session:
+            project = projects.get_or_create(session, self._project)
+            for run in runs:
+                ingest.store(session, project, run)
+
+    def review(self) -> None:
+        review_pending(self.database)
+
+    def runs(self, sha: str) -> list[Run]:
+        with self.database.reading() as session:
+            return ingest.fetch_all(session, projects.get(session, self._project), sha)
+
+    def report(self, sha: str) -> Report:
+        with self.database.reading() as session:
+            return reports.of_commit(session, projects.get(session, self._project), sha)
+
+    def sensitivity(self, sha: str) -> list[Sensitivity]:
+        with self.database.reading() as session:
+            return reports.sensitivity(session, projects.get(session, self._project), sha)
+
+    def alerts(self, states: Sequence[AlertState] = ()) -> list[Alert]:
+        with self.database.reading() as session:
+            return alerts.listed(session, projects.get(session, self._project), states)
+
+    def triage(self, alert: int, change: Triage) -> Alert:
+        with self.database.writing() as session:
+            project = projects.get(session, self._project, lock=True)
+            return alerts.triage(session, project, alert, change, change.by or "unknown")
+
+
+@contextmanager
+def scratch_store(project: str = "scratch") -> Iterator[LocalStore]:
+    """For judging results that are not to be kept, by the same rules as those that are."""
+    with (
+        tempfile.TemporaryDirectory(prefix="normwatch-") as folder,
+        closing(Database(f"sqlite:///{folder}/scratch.db")) as database,
+    ):
+        yield LocalStore(database, project)

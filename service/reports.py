@@ -1,0 +1,150 @@
+"""A commit's report, from what judging stored."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from ..core import report as shown
+from ..core import run as document
+from ..core.report import Reason
+from ..core.report_text import short
+from ..core.text import plural
+from ..core.words import FINDING_KINDS, Verdict
+from . import commits, packing
+from .catalogue import Catalogue
+from .judging import slowdowns
+from .judging.alerting import describe_cases
+from .judging.compare import lineage_of, simplest_first
+from .judging.evidence import Evidence
+from .judging.verdicts import EXCUSED, STANDS
+from .models import Commit, Environment, Finding, Judgement, Project, Run
+
+
+def of_commit(session: Session, project: Project, sha: str) -> shown.Report:
+    commit = commits.get(session, project, sha)
+    judged = _judgements(session, commit)
+    environments = [_environment_report(session, judgement, environment) for judgement, environment in judged]
+    titles = {
+        environment.id: each.environment.title for (_, environment), each in zip(judged, environments, strict=True)
+    }
+
+    rows = session.execute(select(Finding, EXCUSED).where(Finding.commit_id == commit.id, STANDS)).all()
+    findings: list[shown.Finding] = []
+    excused: list[shown.Finding] = []
+    shared = {}
+    if rows:
+        graph, catalogue = commits.load_graph(session, project), Catalogue(session, project)
+        by_kind: dict[str, list[Finding]] = defaultdict(list)
+        for row, is_excused in rows:
+            links = {"introduced_by": graph.shas[row.origin_id], "fixed_by": graph.shas.get(row.fixed_by_id or 0)}
+            finding = shown.Finding.model_validate(row.body | links | {"environment": titles[row.environment_id]})
+            (excused if is_excused else findings).append(finding)
+            by_kind[row.kind] += [] if is_excused else [row]
+        evidence = [Evidence(session, id, graph, catalogue) for id in titles]
+        shared = {
+            kind: describe_cases(evidence, commit.sha, group) for kind in FINDING_KINDS if (group := by_kind[kind])
+        }
+    verdict = min((each.verdict for each in environments), key=list(Verdict).index, default=Verdict.INCONCLUSIVE)
+    return shown.Report(
+        project=project.name,
+        commit=commit.sha,
+        message=commit.message,
+        branch=commit.branch,
+        verdict=verdict,
+        summary=_summary(verdict, findings, environments),
+        shared=shared,
+        findings=sorted(findings, key=_worst_first),
+        excused=sorted(excused, key=_worst_first),
+        environments=environments,
+    )
+
+
+def sensitivity(session: Session, project: Project, sha: str) -> list[shown.Sensitivity]:
+    """Each metric beside its baseline's, with the smallest slowdown that the gate would fail."""
+    commit = commits.get(session, project, sha)
+    graph, catalogue = commits.load_graph(session, project), Catalogue(session, project)
+    found = []
+    for _, environment in _judgements(session, commit):
+        evidence = Evidence(session, environment.id, graph, catalogue)
+        lineage = lineage_of(evidence, commit.sha)
+        gate, table = slowdowns.run_gate(evidence, commit.sha, lineage)
+        title = document.Environment(device=environment.device, backend=environment.backend).title
+        for row, id in enumerate(evidence.levels(commit.sha)["series"].tolist()):
+            key = catalogue.series[id]
+            before = table.values[row, -2] if lineage else math.nan
+            found.append(
+                shown.Sensitivity(
+                    **dict(catalogue.name(key.case_id)),
+                    environment=title,
+                    metric=key.metric,
+                    unit=key.unit,
+                    value=table.values[row, -1],
+                    baseline_value=None if math.isnan(before) else before,
+                    detectable=slowdowns.finite(gate.detectable[row]),
+                )
+            )
+    return found
+
+
+def _judgements(session: Session, commit: Commit) -> list[tuple[Judgement, Environment]]:
+    query = select(Judgement, Environment).join(Environment).where(Judgement.commit_id == commit.id)
+    return sorted(
+        ((judgement, each) for judgement, each in session.execute(query)),
+        key=lambda pair: (pair[1].device, pair[1].backend),
+    )
+
+
+def _environment_report(session: Session, judgement: Judgement, environment: Environment) -> shown.EnvironmentReport:
+    runs = session.scalars(
+        select(Run).filter_by(commit_id=judgement.commit_id, environment_id=environment.id).order_by(Run.digest)
+    ).all()
+    build = None
+    if judgement.reason == Reason.NOT_BUILT:
+        failed = next(run.id for run in runs if not run.built)
+        build = packing.unpack_document(session.scalars(select(Run.document).where(Run.id == failed)).one()).build
+    versions = {name: version for run in runs for name, version in run.versions.items()}
+    return shown.EnvironmentReport(
+        **judgement.comparison,
+        environment=document.Environment(device=environment.device, backend=environment.backend, versions=versions),
+        verdict=Verdict(judgement.verdict),
+        build=build,
+        runs=sorted(run.name for run in runs),
+    )
+
+
+def _worst_first(finding: shown.Finding) -> tuple[object, ...]:
+    return (
+        FINDING_KINDS.index(finding.kind),
+        -(finding.ratio or math.inf),
+        *simplest_first(finding),
+        finding.environment,
+    )
+
+
+def _summary(
+    verdict: Verdict, findings: Sequence[shown.Finding], environments: Sequence[shown.EnvironmentReport]
+) -> str:
+    deciding = next((each for each in environments if each.verdict is verdict), None)
+    if deciding is None:
+        return "This commit has no results."
+    baseline = short(deciding.baseline or "")
+    if verdict is Verdict.FAIL:
+        kinds = ", ".join(kind for kind in FINDING_KINDS if any(finding.kind == kind for finding in findings))
+        cases = plural(len({(finding.target, finding.case) for finding in findings}), "case")
+        return (
+            f"{cases} got worse since {baseline}: {kinds}."
+            if baseline
+            else f"{cases} failed, with no baseline to compare: {kinds}."
+        )
+    counts, suspects = deciding.counts, plural(len(deciding.suspects), "case")
+    return {
+        None: f"Nothing got worse since {baseline}.",
+        Reason.NOT_BUILT: "This commit does not build.",
+        Reason.NO_RESULTS: "No case ran.",
+        Reason.NO_BASELINE: "No case failed, but there is no measured ancestor to compare with.",
+        Reason.MISSING_CASES: f"{counts.missing:,} of the {counts.baseline_ran:,} cases of {baseline} did not run.",
+        Reason.AWAITING_CONFIRMATION: f"{suspects} may be slower than at {baseline}, and must be measured again.",
+    }[deciding.reason]

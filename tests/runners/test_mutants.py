@@ -1,0 +1,27 @@
+from collections import Counter
+
+import pytest
+
+from support.commands import ROOT, check, flags, write_target
+from support.mutants import KINDS, MUTANTS
+
+
+def test_the_mutants_cover_every_kind_in_numpy_and_in_cuda():
+    covered = Counter((mutant.kind, mutant.base == "numpy") for mutant in MUTANTS)
+    assert set(covered) == {(kind, numpy) for kind in KINDS for numpy in (True, False)}
+    assert len(MUTANTS) >= 30
+
+
+@pytest.mark.parametrize("mutant", MUTANTS, ids=lambda mutant: f"{mutant.kind}-{mutant.base}-{mutant.name}")
+def test_the_default_matrix_catches(mutant, tmp_path):
+    results = check(mutant.write(tmp_path), "--select", f"name={mutant.operation}", status=1)
+    assert (mutant.flag, mutant.tensor) in {(flag["kind"], flag.get("tensor")) for _, flag in flags(results)}
+
+
+@pytest.mark.parametrize("style", ["float64", "welford", "folded", "llama", "atomics"])
+def test_healthy_code_gets_no_flag(style, tmp_path):
+    source = (ROOT / "tests/support/healthy.py").read_text() + f"\nglobals().update(adapter({style!r}))\n"
+    results = check(write_target(tmp_path, source, target=""))
+    assert [(result["name"], result["params"], flag) for result, flag in flags(results)] == []
+    assert len(results) > 3000
+    assert not [result for result in results if result.get("skipped")]

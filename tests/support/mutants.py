@@ -1,0 +1,174 @@
+"""Faults planted in healthy code: at least three of each kind on record.
+
+NumPy mutants edit examples/numpy. CUDA mutants edit examples/cuda or the built-in kernels' sources.
+"""
+
+import shutil
+from dataclasses import dataclass
+
+from support.commands import ROOT, copy_example, edit, write_target
+
+KINDS = ("degenerate", "cancellation", "range", "limits", "layout", "race", "dtype", "optional")
+
+
+@dataclass(frozen=True)
+class Mutant:
+    kind: str
+    name: str
+    base: str
+    operation: str
+    # The flag that must appear, and on which tensor.
+    flag: str
+    tensor: str | None
+    edits: tuple[str, ...]
+
+    def write(self, folder):
+        if self.base == "builtin":
+            shutil.copytree(ROOT / "kernels/sources", folder, dirs_exist_ok=True)
+            write_target(folder, BUILT_IN_ADAPTER, "cuda", target='dtypes = ["float16"]')
+        else:
+            copy_example(self.base, folder)
+        for old, new in zip(self.edits[::2], self.edits[1::2], strict=True):
+            edit(folder, old, new)
+        return folder
+
+
+BUILT_IN_ADAPTER = """
+from pathlib import Path
+from normwatch.kernels import builtin
+from normwatch.kernels.builtin import *
+
+builtin.SOURCES = Path(__file__).parent
+"""
+
+VARIANCE = "    variance = (deviation * deviation).mean(1, keepdims=True)\n"
+WIDEN = 'return np.array(array, np.float32, order="C")'
+RETURN_Y = "    return y.astype(x.dtype), ("
+RETURN_GRADIENTS = "    return dx, dweight, dbias\n"
+WIDE_DY = "    wide = widen(dy)\n"
+UNSCALE = "return grad.astype(np.float32) / np.float32(loss_scale)"
+AS_IF_CONTIGUOUS = "np.lib.stride_tricks.as_strided({0}, {0}.shape, np.empty({0}.shape, {0}.dtype).strides)"
+
+
+def before(anchor, *lines):
+    return anchor, "".join(f"    {line}\n" for line in lines) + anchor
+
+
+def numpy(kind, name, flag, tensor, *edits, operation="layer_norm"):
+    return Mutant(kind, name, "numpy", operation, flag, tensor, edits)
+
+
+def cuda(kind, name, flag, tensor, *edits):
+    return Mutant(kind, name, "cuda", "layer_norm", flag, tensor, edits)
+
+
+def builtin(kind, name, flag, tensor, *edits, operation="layer_norm"):
+    return Mutant(kind, name, "builtin", operation, flag, tensor, edits)
+
+
+# fmt: off
+MUTANTS = [
+    numpy("degenerate", "one row reads statistics by column", "mismatch", "dweight", *before(
+        RETURN_GRADIENTS, "if len(h) == 1 and dweight is not None:", "    dweight[1:] *= 0.5")),
+    numpy("degenerate", "no rows leaves dweight unwritten", "uninitialized", "dweight", *before(
+        RETURN_GRADIENTS, "if not len(h) and dweight is not None:", "    dweight = np.empty_like(weight)"), operation="rms_norm"),
+    numpy("degenerate", "no rows raises", "error", None, "wide.reshape(-1, cols)", "wide.reshape(x.size // cols, -1)"),
+    numpy("degenerate", "variance over n - 1", "nan", "y",
+          VARIANCE, "    variance = (deviation * deviation).sum(1, keepdims=True) / np.float32(rows.shape[1] - 1)\n"),
+    numpy("degenerate", "one row is squeezed away", "shape", "y", RETURN_Y, "    return y.astype(x.dtype).squeeze(), ("),
+    cuda("degenerate", "empty grid", "out_of_bounds", None, "if rows:", "if True:"),
+    cuda("degenerate", "statistics indexed by column", "out_of_bounds", "rstds",
+         "dy[start + col] * h);", "dy[start + col] * (gridDim.x == 1 ? h / rstd * rstds[col] : h));"),
+    cuda("degenerate", "atomics into fresh memory", "uninitialized", "dweight", "cuda.zeros(", "cuda.empty("),
+
+    numpy("cancellation", "one-pass variance", "nan", "y",
+          VARIANCE, "    variance = (rows * rows).mean(1, keepdims=True) - mean * mean\n"),
+    numpy("cancellation", "one-pass variance, clamped", "mismatch", "y",
+          VARIANCE, "    variance = np.maximum((rows * rows).mean(1, keepdims=True) - mean * mean, 0)\n", operation="group_norm"),
+    numpy("cancellation", "eps outside the root", "mismatch", "y",
+          "np.sqrt(variance + np.float32(eps))", "(np.sqrt(variance) + np.float32(eps))", operation="rms_norm"),
+    numpy("cancellation", "eps hard-coded", "mismatch", "y", "np.float32(eps)", "np.float32(1e-5)", operation="rms_norm"),
+    cuda("cancellation", "one-pass variance", "mismatch", "y",
+         "squares += (x[start + col] - mean) * (x[start + col] - mean);", "squares += x[start + col] * x[start + col];",
+         "block_sum(squares) / cols + eps", "fmaxf(block_sum(squares) / cols - mean * mean, 0.f) + eps"),
+
+    numpy("range", "squares in the input dtype", "mismatch", "y", *before(
+        "    y = h.reshape(x.shape)\n", "h = h * np.isfinite((x * x).reshape(-1, cols)).all(1, keepdims=True)"), operation="rms_norm"),
+    numpy("range", "dbias summed in its own dtype", "mismatch", "dbias",
+          "wide.sum(others).astype(bias.dtype)", "dy.reshape(-1, dy.shape[-1]).sum(0).astype(bias.dtype)"),
+    numpy("range", "eps rounded to the input dtype", "nan", "y", *before(
+        "    h, rstd = normalise(", "eps = float(x.dtype.type(eps))"), operation="rms_norm"),
+    numpy("range", "dy summed over a row in float16", "inf", "dx", *before(
+        RETURN_GRADIENTS, "dx += np.where(np.isinf(dy.sum(-1, keepdims=True)), np.inf, 0)")),
+    numpy("range", "a scale too small for any one element to show", "mismatch", "y",
+          "y = h.reshape(x.shape)", "y = h.reshape(x.shape) * np.float32(1.002 if x.dtype.name == 'bfloat16' else 1)", operation="rms_norm"),
+    builtin("range", "squares in half precision", "mismatch", "y",
+            "sums.y += deviation * deviation;", "sums.y += float(__half(deviation * deviation));", operation="rms_norm"),
+
+    numpy("limits", "rows counted in 16 bits", "uninitialized", "y", *before(
+        RETURN_Y, "out = np.empty((len(h), cols), x.dtype)", "out[:65535] = y.reshape(-1, cols)[:65535]", "y = out.reshape(x.shape)")),
+    numpy("limits", "wide rows are cut short", "mismatch", "y",
+          "mean = rows.mean(1,", "mean = rows[:, :32768].mean(1,"),
+    cuda("limits", "block index in 16 bits", "uninitialized", "y",
+         "const long long start = (long long)blockIdx.x * cols;\n  float total", "const long long start = (unsigned short)blockIdx.x * cols;\n  float total"),
+    cuda("limits", "a whole row in shared memory", "error", None, "shared_mem=4 * warps", "shared_mem=4 * (warps + cols)"),
+    cuda("limits", "a thread for each column", "error", None, "min(-(-cols // 32), 8)", "-(-cols // 32)"),
+
+    numpy("layout", "x taken as contiguous", "mismatch", "y",
+          "forward(x, widen(x), x.shape[-1], (-1,), weight, bias", f"forward(x, widen({AS_IF_CONTIGUOUS.format('x')}), x.shape[-1], (-1,), weight, bias"),
+    numpy("layout", "dy read in memory order", "mismatch", "dx",
+          WIDE_DY, '    wide = widen(dy.ravel("K").reshape(dy.shape))\n', operation="rms_norm"),
+    numpy("layout", "residual taken as contiguous", "mismatch", "sum",
+          "widen(residual)", f"widen({AS_IF_CONTIGUOUS.format('residual')})", operation="add_rms_norm"),
+    numpy("layout", "channels-last read as channels-first", "mismatch", "y", *before(
+        "    along = (-1,) + (1,)", "if x.ndim == 4 and x.strides[1] == x.itemsize:", '    x = x.ravel("K").reshape(x.shape)'), operation="group_norm"),
+    numpy("layout", "padding lanes add the squared mean", "mismatch", "y",
+          VARIANCE, VARIANCE + "    variance += (rows.shape[1] > 512) * (-rows.shape[1] % 8) * mean * mean / rows.shape[1]\n"),
+    numpy("layout", "rows taken as shape[0]", "mismatch", "dbias",
+          "wide.sum(others)", "wide.reshape(-1, dy.shape[-1])[: len(dy)].sum(0)"),
+    numpy("layout", "a write past the end of x", "out_of_bounds", "x", *before(
+        RETURN_Y, "if x.size and x.flags.c_contiguous and cols % 2:", "    np.lib.stride_tricks.as_strided(x, (x.size + 1,), (x.itemsize,))[-1] = 0",
+        ), "[targets.mine]", '[matrix]\nonly = [{ rows = 3 }]\n[targets.mine]'),
+    cuda("layout", "a read past the end whose value is not used", "out_of_bounds", "x",
+         "col < cols; col += blockDim.x) total += x[start + col];", "col <= cols; col += blockDim.x) total += fminf(*(volatile const float*)&x[start + col], 1e30f) * (col < cols);"),
+    cuda("layout", "a write past the end", "out_of_bounds", "y",
+         "col < cols; col += blockDim.x)\n    y[start + col] =", "col < cols; col += blockDim.x)\n    y[start + col + 1] = y[start + col] ="),
+    cuda("layout", "vector loads of a misaligned weight", "crash", None,
+         "rstd * (weight ? weight[col] : 1.f)", "rstd * (!weight ? 1.f : cols % 4 || col % 4 ? weight[col] : ((const float4*)weight)[col / 4].x)"),
+    cuda("layout", "too little shared memory", "out_of_bounds", None, "shared_mem=4 * warps", "shared_mem=4 * (warps - 1)"),
+
+    numpy("race", "an update is lost now and then", "nondeterministic", "dbias", *before(
+        RETURN_GRADIENTS, "if dbias is not None and len(h) > 256:", "    dbias -= dy.reshape(len(h), -1)[np.random.randint(len(h))]")),
+    numpy("race", "a buffer kept between calls", "mismatch", "dbias", *before(
+        RETURN_GRADIENTS, "if dbias is not None:", "    dbias = vars(backward)[str(dbias.shape)] = (dbias + vars(backward).get(str(dbias.shape), 0)).astype(bias.dtype)")),
+    cuda("race", "no barrier before reading", "nondeterministic", "y", "__syncthreads();  // every warp has written its total", ""),
+    cuda("race", "no barrier before reuse", "nondeterministic", "y", "__syncthreads();  // every warp has read them", ""),
+    builtin("race", "no barrier before adding the rows' sums", "mismatch", "dweight",
+            "if (WIDE) return;\n  __syncthreads();", "if (WIDE) return;"),
+    cuda("race", "a shuffle that some lanes skip", "crash", None,
+         "offset /= 2) value +=", "offset /= 2) if (threadIdx.x % 32 < 16) value +="),
+
+    numpy("dtype", "y takes the dtype of the weight", "dtype", "y",
+          RETURN_Y, "    return y.astype(x.dtype if weight is None else weight.dtype), (", operation="rms_norm"),
+    numpy("dtype", "dweight takes the dtype of x", "dtype", "dweight", ".astype(weight.dtype)", ".astype(dy.dtype)"),
+    numpy("dtype", "the weight's bytes read as the dtype of x", "mismatch", "y",
+          "y = y * widen(weight)", "y = y * widen(weight.view(x.dtype)[: weight.size])", operation="rms_norm"),
+    numpy("dtype", "half precision reaches the optimiser", "dtype", "master_gradient(dweight)",
+          UNSCALE, "return grad if loss_scale == 1 else grad.astype(np.float32) / np.float32(loss_scale)"),
+    numpy("dtype", "unscaled before widening", "mismatch", "weight",
+          UNSCALE, "return (grad * grad.dtype.type(1 / loss_scale)).astype(np.float32)"),
+    numpy("dtype", "never unscaled", "mismatch", "weight", UNSCALE, "return grad.astype(np.float32)", operation="rms_norm"),
+    cuda("dtype", "eps passed as a double", "error", None, "np.float32(eps)", "eps"),
+
+    numpy("optional", "h recovered by dividing by the weight", "nan", "dx", *before(
+        WIDE_DY, "h = h if weight is None else h * widen(weight) / widen(weight)"), operation="rms_norm"),
+    numpy("optional", "dx is written over dy", "input_modified", "dy", *before(RETURN_GRADIENTS, "dy[...] = dx")),
+    numpy("optional", "the sum is written over x", "input_modified", "x", *before(
+        "    return (y, total.astype", "x[...] = total"), operation="add_rms_norm"),
+    numpy("optional", "dsum added before the norm's backward pass", "mismatch", "dx",
+          "dx, dweight, _ = backward(saved, dy)\n    return (dx + widen(dsum))", "dx, dweight, _ = backward(saved, widen(dy) + widen(dsum))\n    return dx", operation="add_rms_norm"),
+    numpy("optional", "the bias is dropped with the weight", "mismatch", "y", "    if bias is not None:\n        y =", "    if bias is not None and weight is not None:\n        y ="),
+    numpy("optional", "a gradient for an absent bias", "shape", "dbias", "dbias = None if bias is None", "dbias = wide.sum(others) if bias is None"),
+    cuda("optional", "a null dbias is written", "out_of_bounds", None, "if (dbias) atomicAdd", "atomicAdd"),
+]
+# fmt: on
