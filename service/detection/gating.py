@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,16 +10,15 @@ from .costs import LARGEST_EXPONENT, Costs, largest_first
 from .counts import latest_count_changes
 from .creep import creeping
 from .group_gate import likeliest_group
-from .noise import FORGIVEN, LEAST_BAR, jump_unit, outlier_bar, suite_noise, usual_noise
+from .noise import FORGIVEN, jump_unit, outlier_bar, suite_noise, usual_noise
 from .records import Change, Floats, Gate, Mask, Table
 from .robust import counted, mean, previous, quantile
 from .tracking import JUMP, MEMORY, track
 
 # Commits looked at, the candidate included: enough to have seen a one-in-twenty outlier a few times.
 WINDOW = 64
-# A series is a suspect from this share of the way to the bar: to the geometric mean of the suite's bar
-# and the lowest one, so that a wild suite still gets its quiet series measured again.
-SUSPECT_SHARE = 0.65
+# A series is a suspect from this share of the jump that would fail.
+SUSPECT_SHARE = 0.6
 # Repeats lower the bar by their number to this power: less than a root, as bad runs come in bursts.
 REPEAT_CREDIT = 0.25
 # A run is disturbed when more than two series plus this share lie this many units from their level.
@@ -28,9 +26,6 @@ RESTLESS_SHARE = 0.02
 RESTLESS = 3.0
 # In a disturbed run one series alone must jump this many times further; less is a matter for its group.
 DISTURBED = 2.0
-# However wild the suite, a near doubling that is also this many units fails.
-DOUBLING = math.log(1.9)
-DOUBLING_BAR = 40.0
 # With a past shorter than this the unit is wide enough already.
 SETTLED = 10
 # A group must move by this much, divided by the commits known: a few percent means nothing on day one.
@@ -101,7 +96,7 @@ def _judge(costs: Costs, repeats: Floats) -> tuple[list[Change], list[Change], F
     last = previous(values)[:, -1] - level
     runs = np.hstack([values[:, -1:], repeats]) - level[:, None]
     spread, unit, once = _solo_bar(values, past, noise)
-    bar = _capped(once / np.maximum(counted(runs), 1) ** REPEAT_CREDIT, unit)
+    bar = once / np.maximum(counted(runs), 1) ** REPEAT_CREDIT
 
     youth = np.maximum(1 - counted(past) / SETTLED, 0)
     least = np.maximum(costs.errors, youth * suite_noise(values))
@@ -141,10 +136,6 @@ def _solo_bar(values: Floats, past: Floats, noise: Floats) -> tuple[Floats, Floa
     return spread, unit, outlier_bar(past / np.sqrt(without))
 
 
-def _capped(bar: Floats, unit: Floats) -> Floats:
-    return np.minimum(bar, np.maximum(DOUBLING / unit, DOUBLING_BAR))
-
-
 def _find(moves: _Moves, costs: Costs) -> tuple[Mask, Mask]:
     """The series that surely moved up, and those that may have."""
     # A step that the previous commit already had is not this commit's, nor is the way back from a dip.
@@ -156,8 +147,8 @@ def _find(moves: _Moves, costs: Costs) -> tuple[Mask, Mask]:
     jumps = rise / moves.unit
     restless = np.abs(mean(moves.runs)) > RESTLESS * moves.unit
     disturbed = restless.sum() > 2 + RESTLESS_SHARE * len(restless)
-    bar = _capped(np.where(disturbed & (known >= SETTLED), DISTURBED, 1) * moves.bar, moves.unit)
-    sure, maybe = jumps >= bar, jumps >= SUSPECT_SHARE * np.sqrt(moves.bar * np.minimum(moves.bar, LEAST_BAR))
+    bar = np.where(disturbed & (known >= SETTLED), DISTURBED, 1) * moves.bar
+    sure, maybe = jumps >= bar, jumps >= SUSPECT_SHARE * moves.bar
 
     rows = np.flatnonzero(~np.isnan(rise))
     if len(rows) and (matters & (rise > 0)).any():

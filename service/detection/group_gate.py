@@ -39,6 +39,11 @@ CLIP = 4.0
 QUARTILE = 1.15
 # The noise model already allows for about this many series moving as one.
 TOLERATED_REDUNDANCY = 4.0
+# It also allows for the outliers that come together, beyond this many noise units, in a suite of this size.
+OUTLIER = 3.0
+SMALL_SUITE = 40
+# The 90th percentile of a unit normal value.
+NORMAL_DECILE = 1.28
 # A step is new only if the last few commits had less than this share of it.
 RECENT = 4
 ALREADY = 0.7
@@ -86,10 +91,11 @@ def likeliest_group(past: Floats, runs: Floats, errors: Floats) -> Group:
 
     # The raw view keeps a slowdown that looks like shared noise; the other finds one hidden under it.
     views = _weigh(runs, scale, past), _weigh(own_runs, own_scale, cleaned)
+    clumping = _clumping(patterns)
     score, standing, members = 0.0, -np.inf, views[0].members
     for view, seen in zip(views, (patterns, own_past), strict=True):
         rows = view.members
-        score += view.score / _redundancy(seen[rows]) / 2
+        score += view.score / max(_redundancy(seen[rows]), clumping) / 2
         if len(rows):
             stands = _standing(own_units[rows], runs[rows], own_past[rows], scale[rows, 0], least[rows])
             standing, members = max((standing, members), (stands, rows), key=lambda pair: pair[0])
@@ -130,6 +136,16 @@ def _redundancy(members: Floats) -> float:
     """How many times over these series tell the same story, beyond what is tolerated."""
     together, apart = np.sum(members.sum(axis=0) ** 2), np.sum(members**2)
     return float(max(together / apart / TOLERATED_REDUNDANCY, 1)) if apart > 0 else 1.0
+
+
+def _clumping(patterns: Floats) -> float:
+    """How many series have an outlier at once, from how unevenly outliers fall on past commits.
+
+    Independent series give 1. Families of similar cases give their size, and count as one witness each.
+    """
+    middle, high = np.quantile((np.abs(patterns) > OUTLIER).sum(axis=0), [0.5, 0.9])
+    dispersion = ((high - middle) / NORMAL_DECILE) ** 2 / max(middle, 1)
+    return float(np.clip(dispersion, 1, max(len(patterns) / SMALL_SUITE, 1)))
 
 
 def _standing(units: Floats, runs: Floats, past: Floats, scale: Floats, least: Floats) -> float:

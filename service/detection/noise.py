@@ -24,12 +24,14 @@ FEW = 3
 LEAST_UNIT = 0.005
 # The fewest such units by which one series alone must move to count as changed.
 LEAST_BAR = 8.0
+# The same once a longer past has narrowed the unit.
+LEAST_SETTLED_BAR = 10.0
 # The wildest commits may be a slowdown and its revert, so they say nothing about noise.
 FORGIVEN = 2
 # A power-law tail through the median and the 90th percentile leaves 0.2% this many gaps further out.
 GAPS = 2.5
 # Those percentiles come from a few dozen commits, and may well be too low.
-MARGIN = 1.3
+MARGIN = 1.6
 # With fewer commits than this the two percentiles give no slope.
 ENOUGH_FOR_TAIL = 8
 
@@ -75,4 +77,4 @@ def outlier_bar(outliers: Floats) -> float:
     if len(largest) < ENOUGH_FOR_TAIL:
         return LEAST_BAR
     middle, high = np.quantile(np.maximum(largest, 1), [0.5, 0.9])
-    return float(max(MARGIN * high * (high / middle) ** GAPS, LEAST_BAR))
+    return float(max(MARGIN * high * (high / middle) ** GAPS, LEAST_SETTLED_BAR))
