@@ -10,7 +10,7 @@ from .costs import LARGEST_EXPONENT, Costs, largest_first
 from .counts import latest_count_changes
 from .creep import creeping
 from .group_gate import likeliest_group
-from .noise import FORGIVEN, jump_unit, outlier_bar, suite_noise, usual_noise
+from .noise import FORGIVEN, jump_unit, outlier_bar, plain_bar, suite_noise, usual_noise
 from .records import Change, Floats, Gate, Mask, Table
 from .robust import counted, mean, previous, quantile
 from .tracking import JUMP, MEMORY, track
@@ -120,20 +120,21 @@ def _judge(costs: Costs, repeats: Floats) -> tuple[list[Change], list[Change], F
     return found + creeps, changes(suspect & ~slower, level + peak), detectable
 
 
-def _solo_bar(values: Floats, past: Floats, noise: Floats) -> tuple[Floats, Floats, float]:
+def _solo_bar(values: Floats, past: Floats, noise: Floats) -> tuple[Floats, Floats, Floats]:
     """Each series' noise with its outliers counted in, the unit of its jumps, and the units that fail."""
     squares = np.nan_to_num(past) ** 2
     total, known = squares.sum(axis=1), np.maximum(counted(past), 1)
     # A slowdown that was reverted must not excuse the next one.
     wildest = np.sort(squares, axis=1)[:, -FORGIVEN:]
-    outliers = (squares > (JUMP * noise[:, None]) ** 2).sum(axis=1)
-    forgiven = (wildest * (wildest > (JUMP * noise[:, None]) ** 2)).sum(axis=1) * (outliers <= FORGIVEN)
+    jumps = (squares > (JUMP * noise[:, None]) ** 2).sum(axis=1)
+    forgiven = (wildest * (wildest > (JUMP * noise[:, None]) ** 2)).sum(axis=1) * (jumps <= FORGIVEN)
     spread = np.maximum(np.sqrt(np.maximum(total - forgiven, 0) / known), noise)
     unit = jump_unit(spread, values)
     # Each past residual is measured in the unit that the series would have had without it.
     without = np.maximum((total[:, None] - squares) / known[:, None], noise[:, None] ** 2)
     without = np.minimum(without, spread[:, None] ** 2) + (unit**2 - spread**2)[:, None]
-    return spread, unit, outlier_bar(past / np.sqrt(without))
+    outliers = past / np.sqrt(without)
+    return spread, unit, np.minimum(outlier_bar(outliers), plain_bar(outliers, unit))
 
 
 def _find(moves: _Moves, costs: Costs) -> tuple[Mask, Mask]:

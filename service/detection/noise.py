@@ -32,6 +32,9 @@ FORGIVEN = 2
 GAPS = 2.5
 # Those percentiles come from a few dozen commits, and may well be too low.
 MARGIN = 1.6
+# A plain change needs no estimate of the tail if it is this many units, and this many times any outlier seen.
+PLAIN_BAR = 18.0
+UNHEARD_OF = 2.0
 # With fewer commits than this the two percentiles give no slope.
 ENOUGH_FOR_TAIL = 8
 
@@ -65,6 +68,12 @@ def jump_unit(noise: Floats, values: Floats) -> Floats:
     known = np.maximum(counted(values) - 1, 1)
     # `noise` already holds the part of the prior that fades fast.
     return np.asarray(np.sqrt(noise**2 + LEAST_UNIT**2 + (prior**2 - PRIOR**2 / known) / known))
+
+
+def plain_bar(outliers: Floats, unit: Floats) -> Floats:
+    """Per series, the units from which a jump is plainly a change, however far the tail may extend."""
+    largest = np.sort(np.fmax.reduce(np.abs(outliers), axis=0, initial=0))[:-FORGIVEN]
+    return np.asarray(np.maximum(PLAIN_CHANGE / unit, max(UNHEARD_OF * largest.max(initial=0), PLAIN_BAR)))
 
 
 def outlier_bar(outliers: Floats) -> float:
