@@ -35,18 +35,22 @@ class _Condition:
 
 def group(cases: Sequence[Traits], failing: Mapping[int, str]) -> list[Group]:
     """`failing` gives the way in which each failing position failed. The largest group comes first."""
+    if not failing:
+        return []
     conditions = _conditions(cases)
     everything = _bits(failing)
     passing = ((1 << len(cases)) - 1) & ~everything
-    text, matched = _describe(conditions, everything, passing)
-    if not failing or matched.bit_count() <= len(failing):
-        return [Group(_positions(everything), text)] if failing else []
+
+    def explained(members: int) -> bool:
+        return _describe(conditions, members, passing)[1].bit_count() <= members.bit_count()
+
+    ways = [_bits(at for at in failing if failing[at] == way) for way in sorted(set(failing.values()))]
     found: dict[str, int] = defaultdict(int)
-    for way in sorted(set(failing.values())):
-        remaining = _bits(position for position in failing if failing[position] == way)
+    for remaining in [everything] if explained(everything) else ways:
         for turn in range(_MAX_GROUPS):
             if remaining:
-                members = remaining if turn == _MAX_GROUPS - 1 else _best_rule(conditions, remaining, passing)
+                whole = turn == _MAX_GROUPS - 1 or explained(remaining)
+                members = remaining if whole else _best_rule(conditions, remaining, passing)
                 found[_describe(conditions, members, passing)[0]] |= members
                 remaining &= ~members
     groups = (Group(_positions(members), text) for text, members in found.items())

@@ -38,7 +38,7 @@ def coverage_line(results: Sequence[Result]) -> str:
 
 def failure_lines(results: Sequence[Result]) -> list[str]:
     """For the flags that are not marked as known."""
-    ran = [result for result in results if not result.skipped or result.flags]
+    ran = [result for result in results if new_flags(result) or not (result.skipped or result.flags)]
     cases = [traits(result.name, result.target, result.params) for result in ran]
     failing = {at: new_flags(result)[0].kind.value for at, result in enumerate(ran) if new_flags(result)}
     lines = []

@@ -99,7 +99,8 @@ def row_norm_forward(
     tiling = tile(rstd.size, cols, vector, 1024)
     if tiling.wide or residual is not None:  # these need more than 64 registers
         tiling = tile(rstd.size, cols, vector, 512)
-    kernel = f"row_norm_forward<{_types(x, weight, bias)}, {tiling.vector}, {_bool(tiling.wide)}, {_bool(residual is not None)}>"
+    switches = f"{_bool(tiling.wide)}, {_bool(residual is not None)}"
+    kernel = f"row_norm_forward<{_types(x, weight, bias)}, {tiling.vector}, {switches}>"
     args = (x, residual, weight, bias, y, total, mean, rstd, *_indices(tiling.rows, cols), np.float32(eps))
     return Launch("row_norm.cu", kernel, tiling.grid, tiling.block, args)
 
@@ -131,7 +132,18 @@ def row_norm_backward(
 ) -> Launch:
     tiling = plan.tiling
     kernel = f"row_norm_backward<{_types(x, weight)}, {tiling.vector}, {_bool(tiling.wide)}>"
-    args = (x, dy, dsum, weight, mean, rstd, dx, partials, *_indices(tiling.rows, tiling.cols), np.int32(plan.parameters))
+    args = (
+        x,
+        dy,
+        dsum,
+        weight,
+        mean,
+        rstd,
+        dx,
+        partials,
+        *_indices(tiling.rows, tiling.cols),
+        np.int32(plan.parameters),
+    )
     return Launch("row_norm.cu", kernel, (plan.blocks,), tiling.block, args, plan.shared_bytes)
 
 

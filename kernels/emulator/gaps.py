@@ -13,7 +13,7 @@ _FEATURES = (
     (r"\bmma\.h|\bwmma\b", "tensor cores (wmma)"),
     (r"\bcuda_(fp\d)\.h", "{} types"),
     (r"\b(cuda/[\w/]+|cuda_\w+\.h|curand\w*\.h)\W+(?:No such file|file not found)", "the header <{}>"),
-    (r"\basm\b|Assembler messages|invalid instruction mnemonic", "inline PTX (asm)"),
+    (r"nw_inline_ptx", "inline PTX (asm)"),
     (r"<<<", "launching a kernel from a kernel"),
     (
         r"'(__(?:match|reduce|pipeline|cvta|cluster|dp\da|byte_perm|brev|funnelshift)\w*|clock(?:64)?|tex\w+|surf\w+)'"

@@ -31,6 +31,8 @@ constexpr int warpSize = 32;
 extern "C" int printf(const char*, ...);
 inline void* memcpy(void* to, const void* from, size_t bytes) { return __builtin_memcpy(to, from, bytes); }
 inline void* memset(void* to, int value, size_t bytes) { return __builtin_memset(to, value, bytes); }
+// Stands in for each asm statement, so that only the kernels that reach one fail to compile.
+__attribute__((error("inline PTX"))) void nw_inline_ptx();
 inline void __trap() { nw_trap("the kernel called __trap"); }
 
 namespace nw {

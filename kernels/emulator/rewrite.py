@@ -7,6 +7,8 @@ _DYNAMIC_SHARED = re.compile(
     r"(?:\bextern\s+(?P<before>[^;{}\"]*?)\b__shared__|\b__shared__\s+extern)\b"
     r"(?P<after>[^;]*?)\b(?P<name>\w+)\s*\[\s*\](?P<inner>(?:\s*\[[^\]]*\])*)\s*;"
 )
+# An empty one is only a compiler barrier, which means the same on the host.
+_INLINE_PTX = re.compile(r'\b(?:__)?asm(?:__)?\s*(?:(?:__)?volatile(?:__)?\s*)?\(\s*"[^"]')
 _LAUNCH_BOUNDS = "__nw_launch_bounds__"
 
 
@@ -16,6 +18,9 @@ def for_host(text: str) -> str:
     text = re.sub(r"\b__noinline__\b", "", text)
     # Inline, so that only the kernel that was asked for is compiled.
     text = re.sub(r"\b(?:inline\s+)?__global__\b(?:\s+inline\b)?", "inline", text)
+    while found := _INLINE_PTX.search(text):
+        end = _closing(text, found.start())
+        text = text[: found.start()] + "nw_inline_ptx()" + "\n" * text.count("\n", found.start(), end) + text[end:]
     while (start := text.find(_LAUNCH_BOUNDS)) >= 0:
         end = _closing(text, start)
         limits, rest = text[start + len(_LAUNCH_BOUNDS) : end], text[end:]

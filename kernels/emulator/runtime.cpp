@@ -74,7 +74,8 @@ void on_signal(int signal, siginfo_t* info, void* context) {
     any_breached = buffer->breached = true;
     return;
   }
-  const bool null = reinterpret_cast<uintptr_t>(address) < kFenceBytes;
+  // For an address that x86-64 cannot represent, the kernel reports none.
+  const bool null = info->si_code != SI_KERNEL && reinterpret_cast<uintptr_t>(address) < kFenceBytes;
   if (first_fault()) describe(null ? "access through a null pointer" : "access far outside every buffer");
   siglongjmp(abandon, kStrayAccess);
 }

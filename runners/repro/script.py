@@ -6,6 +6,7 @@ import inspect
 import os
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ...core.run import FlagRecord
@@ -31,6 +32,7 @@ def write_script(
         flag_text(flag),
         "Run it with Python or pytest. It fails until the fault is fixed.",
     ]
+    calls = [_only(flag.tensor, call) for call in calls[: flag.step]]
     arrays = snippets.ARRAYS[target.arrays].replace("DEVICE", repr(backend))
     body = _preamble(flag) + [
         line
@@ -56,6 +58,14 @@ def write_script(
         f'if __name__ == "__main__":\n    test_{case.name}()\n    print("passed")',
     ]
     return "\n\n\n".join(part.strip() for part in parts if part) + "\n"
+
+
+def _only(tensor: str | None, call: Call) -> Call:
+    """Keeps to the one failure, since another fault of the same kernel would make the script fail for ever."""
+    name = tensor or ""
+    # A parameter that left its trajectory was given a wrong gradient.
+    wanted = next((each for each in (name, master_name(name), f"d{name}") if each in call.outputs), None)
+    return replace(call, outputs={wanted: call.outputs[wanted]}) if wanted else call
 
 
 def _preamble(flag: FlagRecord) -> list[str]:

@@ -147,8 +147,11 @@ class AlertUpdate:
         summary = describe_cases(
             [self.evidence(id) for id in {finding.environment_id for finding in findings}], sha, findings
         )
+        summary += f"; up to {max(ratios):.2f}x worse" if ratios else ""
+        if all(finding.body.get("gradual") for finding in findings):
+            summary += ", built up over this commit and those before it"
         return {
-            "summary": summary + (f"; up to {max(ratios):.2f}x worse" if ratios else ""),
+            "summary": summary,
             "cases": len({finding.case_id for finding in findings}),
             "ratio": max(ratios, default=None),
             "unmeasured": self._graph.in_order(blamed)[-_MAX_BLAMED:],

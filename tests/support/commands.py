@@ -50,7 +50,9 @@ def edit(folder, old, new):
 
 def write_target(folder, adapter, arrays="numpy", top="", target='dtypes = ["float32"]', bottom=""):
     Path(folder, "adapter.py").write_text(adapter)
-    config = f'project = "mine"\n{top}\n[targets.mine]\nadapter = "adapter.py"\narrays = "{arrays}"\n{target}\n{bottom}\n'
+    config = (
+        f'project = "mine"\n{top}\n[targets.mine]\nadapter = "adapter.py"\narrays = "{arrays}"\n{target}\n{bottom}\n'
+    )
     Path(folder, "normwatch.toml").write_text(config)
     return folder
 
@@ -77,7 +79,9 @@ class Repo:
 @contextmanager
 def serving(*command, program=NORMWATCH, cwd=None):
     """Yields the address that the server prints, and its process."""
-    process = subprocess.Popen([*program, *(command or ["serve"]), "--port", "0"], stdout=subprocess.PIPE, text=True, cwd=cwd)
+    process = subprocess.Popen(
+        [*program, *(command or ["serve"]), "--port", "0"], stdout=subprocess.PIPE, text=True, cwd=cwd
+    )
     try:
         line = next(line for line in process.stdout if line.startswith("Serving "))
         yield line.split()[1].rstrip("/"), process
@@ -86,7 +90,7 @@ def serving(*command, program=NORMWATCH, cwd=None):
         process.communicate()
 
 
-RMS_NORM = '''
+RMS_NORM = """
 import os, time
 import numpy as np
 
@@ -96,7 +100,7 @@ def rms_norm(x, weight, eps):
     y = (y if weight is None else y * weight.astype(np.float32)).astype(x.dtype)
     # more
     return y
-'''
+"""
 
 
 def rms_norm_with(*lines):

@@ -74,7 +74,9 @@ class Norm:
         cols = h.shape[1]
         dx = rstd / cols * (cols * g - g.sum(1, keepdims=True) * center - h * (g * h).sum(1, keepdims=True))
         gradients = (
-            None if parameter is None else self.total(np.moveaxis(terms, axis, -1).reshape(-1, parameter.size)).astype(parameter.dtype)
+            None
+            if parameter is None
+            else self.total(np.moveaxis(terms, axis, -1).reshape(-1, parameter.size)).astype(parameter.dtype)
             for parameter, terms in ((weight, wide * h.reshape(dy.shape)), (bias, wide))
         )
         return (dx.reshape(dy.shape) + np.asarray(dsum, f32)).astype(dy.dtype), *gradients
@@ -95,7 +97,9 @@ def adapter(style):
     return {
         "layer_norm": lambda x, weight, bias, eps: norm.forward(x, x.shape[-1], -1, weight, bias, eps, True),
         "rms_norm": lambda x, weight, eps: norm.forward(x, x.shape[-1], -1, weight, None, eps, False),
-        "group_norm": lambda x, groups, weight, bias, eps: norm.forward(x, math.prod(x.shape[1:]) // groups, 1, weight, bias, eps, True),
+        "group_norm": lambda x, groups, weight, bias, eps: norm.forward(
+            x, math.prod(x.shape[1:]) // groups, 1, weight, bias, eps, True
+        ),
         "add_rms_norm": add_rms_norm,
         "layer_norm_backward": norm.backward,
         "rms_norm_backward": lambda saved, dy: norm.backward(saved, dy)[:2],

@@ -127,8 +127,7 @@ MUTANTS = [
     numpy("layout", "rows taken as shape[0]", "mismatch", "dbias",
           "wide.sum(others)", "wide.reshape(-1, dy.shape[-1])[: len(dy)].sum(0)"),
     numpy("layout", "a write past the end of x", "out_of_bounds", "x", *before(
-        RETURN_Y, "if x.size and x.flags.c_contiguous and cols % 2:", "    np.lib.stride_tricks.as_strided(x, (x.size + 1,), (x.itemsize,))[-1] = 0",
-        ), "[targets.mine]", '[matrix]\nonly = [{ rows = 3 }]\n[targets.mine]'),
+        RETURN_Y, "if x.size and x.flags.c_contiguous and cols == 127:", "    np.lib.stride_tricks.as_strided(x, (x.size + 1,), (x.itemsize,))[-1] = 0")),
     cuda("layout", "a read past the end whose value is not used", "out_of_bounds", "x",
          "col < cols; col += blockDim.x) total += x[start + col];", "col <= cols; col += blockDim.x) total += fminf(*(volatile const float*)&x[start + col], 1e30f) * (col < cols);"),
     cuda("layout", "a write past the end", "out_of_bounds", "y",

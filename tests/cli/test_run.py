@@ -1,0 +1,208 @@
+import json
+import socket
+from contextlib import ExitStack
+
+import pytest
+
+from support.commands import Repo, normwatch, rms_norm_with, serving, write_target
+
+# Sleeping makes the time steady, however busy the machine is.
+HEALTHY, SLOW = rms_norm_with("time.sleep(0.004)"), rms_norm_with("time.sleep(0.04 if x.shape[-1] == 4096 else 0.004)")
+NAN = rms_norm_with("time.sleep(0.004)", "if x.shape == (1, 5): y[0, 1:] = np.nan")
+FEW = '[matrix]\nonly = [{ shape = ["1x5", "5x7", "128x768", "32x4096"] }]'
+
+
+@pytest.fixture
+def repo(tmp_path):
+    repo = Repo(tmp_path / "repo")
+    write_target(repo.folder, HEALTHY, top='build = "sh build.sh"', bottom=FEW)
+    repo.first = repo.commit("first", build_sh="touch built")
+    # Far above what a busy machine does to a sleep, and far below the planted slowdown.
+    normwatch(repo.folder, "project", "set", "mine", "--min-effect", "150%", status=0)
+    return repo
+
+
+def report(repo, commit, **environment):
+    done = normwatch(repo.folder, "report", commit, "--format", "json", **environment)
+    found = json.loads(done.stdout)
+    assert done.returncode == {"pass": 0, "fail": 1, "inconclusive": 3}[found["verdict"]]
+    return found
+
+
+def snapshot(folder):
+    return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("over_http", [False, True])
+def test_each_commit_of_a_numpy_repository_gets_the_right_verdict(repo, over_http, tmp_path):
+    steps = [
+        ("harmless", {"notes_txt": "hello"}, "pass"),
+        ("nan", {"adapter_py": NAN}, "fail"),
+        ("still nan", {"notes_txt": "again"}, "pass"),
+        ("no build", {"build_sh": "echo out of glue; exit 1"}, "inconclusive"),
+        ("no import", {"build_sh": "", "adapter_py": "import nosuch"}, "inconclusive"),
+        ("fix", {"adapter_py": HEALTHY}, "pass"),
+        ("slow", {"adapter_py": SLOW}, "fail"),
+        ("still slow", {"notes_txt": "more"}, "pass"),
+    ]
+    shas = {message: repo.commit(message, **files) for message, files, _ in steps}
+    (repo.folder / "adapter.py").write_text("uncommitted work")
+    before = snapshot(repo.folder)
+    with ExitStack() as stack:
+        environment = {}
+        if over_http:
+            token = normwatch(repo.folder, "token", "create", "--project", "mine").stdout.strip()
+            address, _ = stack.enter_context(serving())
+            environment = {"NORMWATCH_SERVER": address, "NORMWATCH_TOKEN": token, "NORMWATCH_DATABASE_URL": "unusable"}
+        done = normwatch(repo.folder, "run", "--commits", "main", status=1, **environment)
+        printed = [line.split()[0].lower() for line in done.stdout.splitlines() if not line.startswith(" ")]
+        assert printed == ["inconclusive"] + [verdict for _, _, verdict in steps]
+        assert "out of glue" in report(repo, shas["no build"], **environment)["environments"][0]["build"]["log"]
+        assert "nosuch" in normwatch(repo.folder, "report", shas["no import"][:8], status=3, **environment).stdout
+        [slowdown] = report(repo, "HEAD~1", **environment)["findings"]
+        assert (slowdown["params"]["shape"], slowdown["confirmed"]) == ("32x4096", True)
+
+        alerts = json.loads(normwatch(repo.folder, "alerts", "--format", "json", **environment).stdout)
+        assert [(each["kind"], each["commit"], each["resolved_by"]) for each in alerts] == [
+            ("slowdown", shas["slow"], None),
+            ("nan", shas["nan"], shas["fix"]),
+        ]
+        changed = normwatch(
+            repo.folder,
+            "alerts",
+            "set",
+            alerts[0]["id"],
+            "accepted",
+            "--note",
+            "worth it",
+            "--by",
+            "tester",
+            status=0,
+            **environment,
+        )
+        assert "accepted, tester" in changed.stdout
+        assert report(repo, shas["slow"], **environment)["verdict"] == "pass"
+        assert "would fail at +" in normwatch(repo.folder, "report", "--cases", status=0, **environment).stdout
+        normwatch(repo.folder, "compare", shas["fix"], shas["still nan"], status=1, **environment)
+    assert snapshot(repo.folder) == before
+
+
+def test_a_slowdown_that_was_the_machine_is_measured_again_and_cleared(repo, tmp_path):
+    busy = tmp_path / "busy"
+    first = repo.commit(adapter_py=rms_norm_with(f"time.sleep(0.04 if os.path.exists({str(busy)!r}) else 0.004)"))
+    normwatch(repo.folder, "run", status=3)
+    busy.touch()
+    repo.commit()
+    assert "paired rounds" in normwatch(repo.folder, "run", status=0).stderr
+    assert report(repo, "HEAD")["environments"][0]["baseline"] == first
+
+
+def test_a_branch_is_judged_from_its_merge_base_across_unmeasured_commits(repo):
+    normwatch(repo.folder, "run", "--suite", "checks", status=3)
+    repo.commit("unmeasured")
+    repo.git("checkout", "-q", "-b", "feature")
+    for files in ({"adapter_py": NAN}, {}):
+        repo.commit(**files)
+        normwatch(repo.folder, "run", "--suite", "checks", "--output", "../run.json", status=1)
+    found = report(repo, "HEAD")
+    assert (found["branch"], found["environments"][0]["baseline"]) == ("feature", repo.first)
+    assert json.loads((repo.folder.parent / "run.json").read_text())["commit"]["sha"] == found["commit"]
+
+
+def test_a_clean_range_passes_and_a_shallow_detached_clone_finds_its_baseline(repo, tmp_path):
+    repo.commit()
+    normwatch(repo.folder, "run", "--suite", "checks", "--commits", "main", status=0)
+    repo.commit(adapter_py=NAN)
+    repo.git("clone", "-q", "--depth=1", f"file://{repo.folder}", str(tmp_path / "shallow"))
+    repo.git("-C", str(tmp_path / "shallow"), "checkout", "-q", "--detach")
+    assert "got worse since" in normwatch(tmp_path / "shallow", "run", "--suite", "checks", status=1).stdout
+
+
+def test_an_uncommitted_adapter_measures_old_commits_and_their_submodules(tmp_path):
+    inner, repo = Repo(tmp_path / "inner"), Repo(tmp_path / "outer", "master")
+    inner.commit(norms_py=HEALTHY)
+    repo.git("-c", "protocol.file.allow=always", "submodule", "-q", "add", str(inner.folder), "lib")
+    repo.commit()
+    Repo(repo.folder / "lib").commit(norms_py=NAN)
+    repo.commit()
+    write_target(repo.folder, "from lib.norms import rms_norm", bottom=FEW)
+    lines = normwatch(repo.folder, "run", "--suite", "checks", "--commits", "HEAD", status=1).stdout.splitlines()
+    assert [line.split()[0] for line in lines if not line.startswith(" ")] == ["INCONCLUSIVE", "FAIL"]
+
+
+def test_code_imported_from_the_working_tree_is_refused(repo):
+    (repo.folder / "src").mkdir()
+    (repo.folder / "src/kernels.py").write_text(HEALTHY)
+    repo.commit(adapter_py="from kernels import rms_norm")
+    done = normwatch(repo.folder, "run", status=3, PYTHONPATH=str(repo.folder / "src"))
+    assert "imported kernels from the working tree" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--commits", "nosuch..main"], "nosuch"),
+        (["--commits", "main..main"], "holds no commit"),
+        (["--commits=--all"], "--all"),
+        (["--project", "a/b"], "cannot name a project"),
+    ],
+)
+def test_bad_usage_is_explained(repo, arguments, message):
+    assert message in normwatch(repo.folder, "run", *arguments, status=2).stderr
+
+
+def test_a_bad_server_or_token_is_found_before_measuring(repo):
+    with socket.socket() as closed, serving() as (address, _):
+        closed.bind(("127.0.0.1", 0))
+        down = normwatch(repo.folder, "run", status=3, NORMWATCH_SERVER=f"http://127.0.0.1:{closed.getsockname()[1]}")
+        refused = normwatch(repo.folder, "run", status=2, NORMWATCH_SERVER=address, NORMWATCH_TOKEN="nw_wrong")
+    assert "cannot be reached" in down.stderr
+    assert "check NORMWATCH_TOKEN" in refused.stderr
+    assert "checking" not in down.stderr + refused.stderr
+
+
+def test_results_are_kept_if_the_server_goes_away_meanwhile(repo):
+    token = normwatch(repo.folder, "token", "create", "--project", "mine").stdout.strip()
+    with serving() as (address, server):
+        repo.commit(build_sh=f"kill -9 {server.pid}")
+        done = normwatch(
+            repo.folder, "run", "--suite", "checks", status=3, NORMWATCH_SERVER=address, NORMWATCH_TOKEN=token
+        )
+    with open(done.stderr.split("'@")[1].split("'")[0]) as kept:  # noqa: PTH123
+        assert len(json.load(kept)["results"]) == 2
+    assert token not in done.stderr
+
+
+@pytest.mark.parametrize(("bad", "kind"), [(NAN, "nan"), (SLOW, "slowdown")], ids=["nan", "slowdown"])
+def test_bisect_names_the_commit_runs_few_cases_and_steps_over_broken_ones(repo, bad, kind, tmp_path):
+    log = tmp_path / "shapes"
+    spy = bad.replace("    return y", f"    print(x.shape, file=open({str(log)!r}, 'a'))\n    return y")
+    repo.commit(build_sh="exit 1")
+    repo.commit()
+    repo.commit(build_sh="")
+    culprit = repo.commit(adapter_py=spy)
+    repo.commit(adapter_py=bad)
+    repo.commit()
+    done = normwatch(repo.folder, "bisect", repo.first, "HEAD", status=0)
+    assert done.stdout.startswith(kind)
+    assert done.stdout.split()[-2] == culprit
+    assert len(set(log.read_text().splitlines())) == 1
+
+
+def test_bisect_gives_the_range_when_the_culprit_hides_among_broken_commits(repo):
+    hidden = [repo.commit(build_sh="exit 1"), repo.commit(adapter_py=NAN), repo.commit(build_sh="")]
+    done = normwatch(repo.folder, "bisect", repo.first, "HEAD", status=3)
+    assert [line.split()[0] for line in done.stdout.splitlines()[-3:]] == hidden
+    assert "must be an ancestor" in normwatch(repo.folder, "bisect", "HEAD", repo.first, status=2).stderr
+
+
+def test_compare_measures_two_commits_or_reads_two_files(repo):
+    normwatch(repo.folder, "check", "--output", "../a.json", status=0)
+    repo.commit(adapter_py=SLOW)
+    assert "confirmed by paired runs" in normwatch(repo.folder, "compare", "HEAD~1", "HEAD", status=1).stdout
+    (repo.folder / "adapter.py").write_text(NAN)
+    normwatch(repo.folder, "check", "--output", "../b.json", status=1)
+    assert "nan in 1 case" in normwatch(repo.folder.parent, "compare", "a.json", "b.json", status=1).stdout
+    assert "fixed:" in normwatch(repo.folder.parent, "compare", "b.json", "a.json", status=0).stdout
+    assert "numbers unchanged" in normwatch(repo.folder.parent, "compare", "a.json", "a.json", status=0).stdout
+    assert normwatch(repo.folder, "alerts").stdout == "No alerts.\n"
