@@ -13,6 +13,7 @@ def repro(
     config: options.ConfigFile = None,
     target: options.Targets = None,
     kind: Annotated[FlagKind | None, typer.Option(help="The flag to keep. Default: the most severe.")] = None,
+    tensor: Annotated[str | None, typer.Option(metavar="NAME", help="The tensor whose flag to keep.")] = None,
     device: options.Device = None,
     python: options.Python = None,
     output: Annotated[
@@ -28,10 +29,10 @@ def repro(
 
     run_files.require_writable(output)
     choice = options.request(Suite.CHECKS, target, None, device, python).choice
-    found = reproduce(Source.locate(config).working_tree, choice, Case.from_label(case), kind)
+    found = reproduce(Source.locate(config).working_tree, choice, Case.from_label(case), kind, tensor)
     if not found:
         say(
-            f"{case} {f'has no {kind} flag' if kind else 'passes'}, so there is nothing to reproduce",
+            f"{case} {'has no such flag' if kind or tensor else 'passes'}, so there is nothing to reproduce",
             Verdict.PASS,
         )
         return

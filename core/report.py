@@ -78,6 +78,8 @@ class Comparison(BaseModel):
     unmeasured: list[str] = Field(default_factory=list)
     counts: Counts = Field(default_factory=Counts)
     suspects: list[Finding] = Field(default_factory=list)
+    # Worth measuring again, though too weak to hold up the verdict.
+    unsure: list[Finding] = Field(default_factory=list)
     improvements: list[Finding] = Field(default_factory=list)
     fixed: list[Finding] = Field(default_factory=list)
     missing: list[MissingCase] = Field(default_factory=list)

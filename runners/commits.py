@@ -14,6 +14,7 @@ from . import paired
 from .measure import Request, as_runs, measure_checkout, validate
 from .progress import note
 from .source import Checkout, Source
+from .target import Choice
 
 
 @dataclass(frozen=True)
@@ -34,14 +35,10 @@ def run_commits(
         with source.checked_out(sha, request.choice) as checkout:
             runs = submit(store, checkout, request, commit)
             report = store.report(sha)
-            ours = {run.environment.title for run in runs if run.results}
-            for judged in report.environments:
-                if (
-                    judged.baseline
-                    and judged.environment.title in ours
-                    and paired.cases_of(paired.in_doubt(report, judged))
-                ):
-                    _confirm(source, store, judged.baseline, checkout, request, commit, judged.environment.title)
+            for run in runs:
+                judged = paired.judged_in(report, run)
+                if run.results and judged.baseline and paired.cases_of(paired.in_doubt(report, judged)):
+                    _confirm(source, store, judged.baseline, checkout, request.choice, run)
         yield Measured(runs, store.report(sha))
     store.review()
 
@@ -53,7 +50,8 @@ def run_pair(
     first, second = as_parent_and_child(*commits)
     submit(store, older, request, first)
     for run in submit(store, newer, request, second):
-        paired.confirm(store, older, newer, request.choice, second, run.environment.title)
+        # With no history, one measurement cannot say which cases deserve a second.
+        paired.confirm(store, older, newer, request.choice, run, every_case=True)
     return store.report(second.sha)
 
 
@@ -105,19 +103,11 @@ def submit(store: Store, checkout: Checkout, request: Request, commit: Commit) -
     return runs
 
 
-def _confirm(
-    source: Source,
-    store: Store,
-    baseline: str,
-    candidate: Checkout,
-    request: Request,
-    commit: Commit,
-    title: str,
-) -> None:
+def _confirm(source: Source, store: Store, baseline: str, candidate: Checkout, choice: Choice, run: Run) -> None:
     try:
-        with source.checked_out(source.repository.resolve(baseline), request.choice) as older:
+        with source.checked_out(source.repository.resolve(baseline), choice) as older:
             if older.failure:
                 raise older.failure
-            paired.confirm(store, older, candidate, request.choice, commit, title)
+            paired.confirm(store, older, candidate, choice, run)
     except (BuildError, InputError) as error:
         note(f"The baseline {short(baseline)} cannot be measured again here, so one measurement decides: {error}")

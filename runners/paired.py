@@ -9,7 +9,7 @@ from contextlib import closing
 from ..core.errors import InputError
 from ..core.report import EnvironmentReport, Finding, Report
 from ..core.report_text import short
-from ..core.run import Commit, Metric, Result, Run
+from ..core.run import Metric, Result, Run
 from ..core.store import Store
 from ..core.words import SLOWDOWN
 from .case import Case
@@ -42,32 +42,33 @@ def measure_pairs(baseline: Checkout, candidate: Checkout, choice: Choice, cases
     return pairs
 
 
-def confirm(store: Store, baseline: Checkout, candidate: Checkout, choice: Choice, commit: Commit, title: str) -> None:
-    """Measures the slowdowns in doubt in the environment `title`, until the store has settled them."""
+def confirm(
+    store: Store, baseline: Checkout, candidate: Checkout, choice: Choice, run: Run, every_case: bool = False
+) -> None:
+    """Measures the run's slowdowns that are in doubt, until the store has settled them.
+
+    With `every_case`, the first rounds time them all.
+    """
     done = 0
     while done < MAX_ROUNDS and not baseline.failure:
-        report = store.report(commit.sha)
-        judged = next(each for each in report.environments if each.environment.title == title)
-        if not (cases := cases_of(in_doubt(report, judged))):
-            return
+        report = store.report(run.commit.sha)
+        judged = judged_in(report, run)
+        timed = (result for result in run.results if "latency" in result.metrics)
+        cases = cases_of(timed if every_case and not done else in_doubt(report, judged))
         rounds = MORE_ROUNDS if done else FIRST_ROUNDS
-        if not (pairs := measure_pairs(baseline, candidate, choice, cases, rounds)):
+        if not (cases and judged.baseline and (pairs := measure_pairs(baseline, candidate, choice, cases, rounds))):
             return
         results = [_result(target, case, measured) for (target, case), measured in pairs.items()]
         # The store reads a commit's rounds in the order of their ids.
         id = f"paired-{time.time_ns():020}-{uuid.uuid4().hex[:8]}"
         store.submit(
-            [
-                Run(
-                    id=id,
-                    commit=commit,
-                    environment=judged.environment,
-                    paired_with=judged.baseline,
-                    results=results,
-                )
-            ]
+            [run.model_copy(update={"id": id, "paired_with": judged.baseline, "results": results, "build": None})]
         )
         done += rounds
+
+
+def judged_in(report: Report, run: Run) -> EnvironmentReport:
+    return next(each for each in report.environments if each.environment.title == run.environment.title)
 
 
 def in_doubt(report: Report, judged: EnvironmentReport) -> list[Finding]:
@@ -76,12 +77,12 @@ def in_doubt(report: Report, judged: EnvironmentReport) -> list[Finding]:
     failed = [each for each in report.findings if each.kind == SLOWDOWN and each.environment == title]
     return [
         each
-        for each in (*failed, *judged.suspects)
+        for each in (*failed, *judged.suspects, *judged.unsure)
         if each.metric == "latency" and not (each.confirmed or each.gradual)
     ]
 
 
-def cases_of(findings: Iterable[Finding]) -> dict[str, list[Case]]:
+def cases_of(findings: Iterable[Finding | Result]) -> dict[str, list[Case]]:
     """Those that this runner can run, by target."""
     cases: dict[str, list[Case]] = defaultdict(list)
     for finding in findings:

@@ -31,7 +31,9 @@ class Reproduction:
     script: str
 
 
-def reproduce(workspace: Workspace, choice: Choice, case: Case, kind: FlagKind | None = None) -> Reproduction | None:
+def reproduce(
+    workspace: Workspace, choice: Choice, case: Case, kind: FlagKind | None, tensor: str | None
+) -> Reproduction | None:
     """On the first target that fails the case. None if there is none."""
     targets = targets_of(workspace, choice)
     process.build(workspace)
@@ -43,7 +45,9 @@ def reproduce(workspace: Workspace, choice: Choice, case: Case, kind: FlagKind |
                 problems.append(f"{target.name} has no {case.name} with a {case.pass_} pass")
             elif (result := runner.check(case)).skipped:
                 problems.append(f"{target.name} skips it: {result.skipped}")
-            elif flag := next((each for each in result.flags if kind in (None, each.kind)), None):
+            elif flag := next(
+                (each for each in result.flags if kind in (None, each.kind) and tensor in (None, each.tensor)), None
+            ):
                 return _shrunk(runner, target, case, flag)
     if len(problems) == len(targets):
         raise InputError(f"{case.label} cannot be run: {'; '.join(problems)}")

@@ -57,6 +57,7 @@ def compare(evidence: Evidence, sha: str) -> Judged:
             known=len(known),
         ),
         suspects=list(changes.suspects.values()),
+        unsure=list(changes.unsure.values()),
         improvements=list(changes.faster.values())[:_LISTED],
     )
     if baseline:

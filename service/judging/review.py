@@ -1,5 +1,6 @@
 """History: with later commits known, raises what the gate missed, and moves or withdraws what it got wrong."""
 
+import math
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -134,7 +135,8 @@ def _reconcile(evidence: Evidence, stretch: _Stretch, alerts: AlertUpdate) -> It
     found = {
         key: finding
         for key, finding in stretch.changes.items()
-        if key[1] not in cleared[key[0]] and not settled.intersection(stretch.near(*key))
+        if (finding.ratio or math.inf) <= 1 + cleared[key[0]].get(key[1], math.inf)
+        and not settled.intersection(stretch.near(*key))
     }
     unexplained = found.keys() - {key for key, row in rows.items() if row.by_gate}
     for key in sorted(rows.keys() | found.keys()):
@@ -177,7 +179,8 @@ def _is_settled(row: Finding) -> bool:
     return row.by_gate and bool(row.body.get("confirmed") or row.body.get("gradual"))
 
 
-def _cleared(evidence: Evidence, stretch: _Stretch, sha: str) -> frozenset[int]:
+def _cleared(evidence: Evidence, stretch: _Stretch, sha: str) -> dict[int, float]:
+    """Paired measurements veto a change, if they were sharp enough to have seen it."""
     return slowdowns.judge_rounds(evidence, sha, stretch.shas[stretch.shas.index(sha) - 1]).cleared
 
 

@@ -13,6 +13,9 @@ from .. import detection
 from ..packing import Rows
 from .evidence import Evidence
 
+# A rise of this much is worth measuring again whatever the gate says, for up to this many series.
+_NOTABLE, _MAX_UNSURE = 0.15, 5
+
 
 @dataclass(frozen=True)
 class Changes:
@@ -21,8 +24,9 @@ class Changes:
     slower: dict[int, Finding] = field(default_factory=dict)
     faster: dict[int, Finding] = field(default_factory=dict)
     suspects: dict[int, Finding] = field(default_factory=dict)
-    # Those that paired measurements showed to be no slower.
-    cleared: frozenset[int] = frozenset()
+    unsure: dict[int, Finding] = field(default_factory=dict)
+    # Those that paired measurements showed to be no slower, with the slowdown that they would have shown.
+    cleared: dict[int, float] = field(default_factory=dict)
 
 
 def judge_metrics(evidence: Evidence, sha: str, lineage: Sequence[str]) -> Changes:
@@ -52,7 +56,25 @@ def judge_metrics(evidence: Evidence, sha: str, lineage: Sequence[str]) -> Chang
     # A gate's failure that pairs are still looking into is only a suspect.
     pending = {id: slower.pop(id) for id in paired.suspects if id in slower and not slower[id].gradual}
     confirmed = {id: each for id, each in paired.slower.items() if id not in slower}
-    return Changes(confirmed | slower, described(gate.faster), pending | suspects, paired.cleared)
+    accounted = {*settled, *slower, *pending, *suspects}
+    unsure = {
+        id: each for id, each in (described(_blind_spots(table)) | paired.suspects).items() if id not in accounted
+    }
+    return Changes(confirmed | slower, described(gate.faster), pending | suspects, unsure)
+
+
+def _blind_spots(table: detection.Table) -> list[detection.Change]:
+    """The largest rises, which the gate may pass only because it has little or noisy history."""
+    assert table.min_effect is not None
+    before, after = table.values[:, -2], table.values[:, -1]
+    with np.errstate(all="ignore"):
+        ratios = np.where(table.higher_is_better, before / after, after / before)  # type: ignore[arg-type]
+    rows = np.flatnonzero(np.isfinite(ratios) & (ratios > 1 + np.maximum(table.min_effect, _NOTABLE)))
+    last = table.values.shape[1] - 1
+    return [
+        detection.Change(row, last, before[row], after[row], ratios[row], math.nan, math.nan, worse=True)
+        for row in rows[np.argsort(-ratios[rows], kind="stable")][:_MAX_UNSURE].tolist()
+    ]
 
 
 def run_gate(evidence: Evidence, sha: str, lineage: Sequence[str]) -> tuple[detection.Gate, detection.Table]:
@@ -85,7 +107,8 @@ def judge_rounds(evidence: Evidence, sha: str, baseline: str) -> Changes:
         }
         for changes, confirmed in ((gate.slower, True), (gate.suspects, False))
     )
-    return Changes(slower, {}, suspects, frozenset(series.tolist()) - {*slower, *suspects})
+    powers = dict(zip(series.tolist(), gate.detectable.tolist(), strict=True))
+    return Changes(slower, suspects=suspects, cleared={id: powers[id] for id in powers.keys() - {*slower, *suspects}})
 
 
 def describe(

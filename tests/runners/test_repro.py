@@ -115,6 +115,6 @@ def test_the_script_fails_until_the_fault_is_fixed(base, name, case, smallest, t
 def test_a_script_for_a_framework_needs_that_framework_alone(tmp_path):
     need_module("torch")
     case = "layer_norm/backward/4096x64/bfloat16/dy=ones"
-    normwatch(tmp_path, "repro", case, "--target", "torch", "--output", "repro.py", status=1)
+    normwatch(tmp_path, "repro", case, "--target", "torch", "--tensor", "dbias", "--output", "repro.py", status=1)
     assert "normwatch" not in (tmp_path / "repro.py").read_text()
     assert "AssertionError: dbias is" in script(tmp_path).stderr

@@ -91,6 +91,14 @@ def test_a_suspect_is_named_and_paired_runs_settle_it(history, real):
     assert [each.confirmed for each in report.findings] == [True] * real
 
 
+def test_a_rise_that_noisy_history_hides_is_offered_for_measuring_again(history):
+    history.send(*line([1, 1.4, 0.8, 1.3, 0.7, 1.5, 0.9, 1.2, 0.8, 1.4] * 2 + [1, 1.2]))
+    judged = history.report(21).environments[0]
+    assert (judged.verdict, [each.name for each in judged.unsure]) == ("pass", ["a"])
+    report = history.send(paired(21, 20, 1.2)).report(21)
+    assert (report.verdict, report.environments[0].unsure) == ("fail", [])
+
+
 def test_history_raises_what_the_gate_missed_and_says_so(history):
     history.send(*line([1] * 40 + [1.08] * 30, noise=0.015))
     assert history.alerts() == []
