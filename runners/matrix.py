@@ -24,6 +24,7 @@ _STRIDED = ("padded", "stepped", "transposed", "channels_last", "misaligned")
 _PATTERNS = ("offset", "constant", "tiny", "large", "outliers")
 # The usual start of dynamic loss scaling. It is not finite in float16.
 _LOSS_SCALE = 65_536
+_LONG_SUM = 1024
 
 # A prime, which is what makes (i + k * j) % _LEVELS an orthogonal array of up to _LEVELS + 1 factors.
 _LEVELS = 7
@@ -154,7 +155,14 @@ def _expand(
                 for pass_, dtype in itertools.product(wanted, abilities.dtypes):
                     case = Case(name, pass_, geometry.shape, dtype, geometry.groups, **variation)
                     cases.append(without_moot_parameters(case, abilities))
-    return list(dict.fromkeys(cases))
+    return [case for case in dict.fromkeys(cases) if not _outruns_the_bound(case)]
+
+
+def _outruns_the_bound(case: Case) -> bool:
+    """The bound takes rounding errors to be independent. In one long running sum of like terms they are not,
+    so a plain loop would be flagged in float32. The half-precision cases still cover these inputs."""
+    like_terms = ("constant",) if "bias" in case.operation.arguments else ("constant", "offset", "outliers")
+    return case.dtype is DType.FLOAT32 and case.input in like_terms and case.as_rows[1] > _LONG_SUM
 
 
 def without_moot_parameters(case: Case, abilities: Abilities) -> Case:

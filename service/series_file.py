@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -88,12 +89,15 @@ def _table(rows: list[_Row]) -> SeriesTable:
         raise ValueError("there is no row with a value")
     decimal_comma = _uses_decimal_commas(measured)
     cells: dict[tuple[str, int], list[float]] = defaultdict(list)
+    spellings: dict[str, str] = {}
     for row in measured:
-        if not row.series:
+        # Names that look the same are the same.
+        name = spellings.setdefault(" ".join(unicodedata.normalize("NFC", row.series).split()), row.series)
+        if not name:
             raise ValueError(f"line {row.line}: the series has no name")
         if not re.fullmatch(r"[+-]?\d{1,18}([.,]0{1,2}|[.,]0{4,})?", row.position):
             raise ValueError(f'line {row.line}: the position "{row.position}" is not a whole number')
-        cells[row.series, int(re.split("[.,]", row.position)[0])].append(_number(row, decimal_comma))
+        cells[name, int(re.split("[.,]", row.position)[0])].append(_number(row, decimal_comma))
     names, positions = (sorted({key[part] for key in cells}) for part in (0, 1))
     if len(names) * len(positions) > _MAX_CELLS:
         raise ValueError(
@@ -113,6 +117,11 @@ def _uses_decimal_commas(rows: list[_Row]) -> bool:
         raise ValueError(
             f'line {row.line}: the comma in "{row.value}" could mark decimals or thousands; write numbers as 1234.5'
         )
+    with_point = [row for row in rows if "." in row.value]
+    if with_point and all(re.fullmatch(r"[1-9]\.\d{3}", row.value) for row in with_point):
+        hundreds = {row.series for row in rows if re.fullmatch(r"\d{3}", row.value)}
+        for row in (row for row in with_point if row.series in hundreds):
+            raise ValueError(f'line {row.line}: the point in "{row.value}" seems to mark thousands; leave it out')
     return bool(with_comma)
 
 

@@ -18,7 +18,7 @@ def test_the_default_matrix_catches(mutant, tmp_path):
     assert (mutant.flag, mutant.tensor) in {(flag["kind"], flag.get("tensor")) for _, flag in flags(results)}
 
 
-@pytest.mark.parametrize("style", ["float64", "welford", "folded", "llama", "atomics"])
+@pytest.mark.parametrize("style", ["float64", "welford", "folded", "llama", "atomics", "sequential"])
 def test_healthy_code_gets_no_flag(style, tmp_path):
     source = (ROOT / "tests/support/healthy.py").read_text() + f"\nglobals().update(adapter({style!r}))\n"
     results = check(write_target(tmp_path, source, target=""))

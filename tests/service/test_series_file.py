@@ -45,9 +45,15 @@ def test_files_as_people_save_them_read_alike(tmp_path, content):
         (CLEAN + "b,3,inf\n", 'line 5: the value "inf"'),
         ("series;position;value\na;0;1,234\n", "could mark decimals or thousands"),
         ("series;position;value\na;0;1,5\na;1;1.234\n", "has a point"),
+        ("series;position;value\na;0;987\na;1;1.234\n", "seems to mark thousands"),
         (CLEAN.encode("latin-1"), "line 2 is not valid text"),
     ],
 )
 def test_what_cannot_be_read_for_sure_is_refused_with_its_line(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, content)
+
+
+def test_names_that_look_the_same_are_one_series(tmp_path):
+    table = read(tmp_path, "series,position,value\n\u00e4 b,0,1\na\u0308\u00a0b,1,2\n")
+    assert (table.names, table.values.tolist()) == (["\u00e4 b"], [[1, 2]])

@@ -43,6 +43,13 @@ def folded(rows, eps, center):
     return rows * rstd + -mean * rstd, rstd
 
 
+def sequential(rows, eps, center):
+    """One running float32 sum for each row, as a plain loop in C has."""
+    deviation = rows - rows.cumsum(1)[:, -1:] / f32(rows.shape[1]) * center
+    rstd = 1 / np.sqrt((deviation * deviation).cumsum(1)[:, -1:] / f32(rows.shape[1]) + f32(eps))
+    return deviation * rstd, rstd
+
+
 def two_pass(rows, eps, center):
     deviation = rows - rows.mean(1, keepdims=True) * center
     rstd = 1 / np.sqrt(np.mean(deviation**2, 1, keepdims=True) + f32(eps))
@@ -52,7 +59,8 @@ def two_pass(rows, eps, center):
 class Norm:
     def __init__(self, style):
         self.style = style
-        self.statistics = {"float64": in_float64, "welford": welford, "folded": folded}.get(style, two_pass)
+        styles = {"float64": in_float64, "welford": welford, "folded": folded, "sequential": sequential}
+        self.statistics = styles.get(style, two_pass)
 
     def forward(self, x, cols, axis, weight, bias, eps, center):
         h, rstd = self.statistics(np.array(x, f32, order="C").reshape(-1, cols), eps, center)
