@@ -43,5 +43,7 @@ def check(
             )
         say("\n".join(f"  {line}" for line in lines if line))
     if output:
-        say(f"Wrote {', '.join(map(str, run_files.write_runs(output, as_runs(measurements, source.head()))))}")
+        say(
+            f"Wrote {', '.join(map(str, run_files.write_runs(output, as_runs(measurements, source.head(), Suite.CHECKS))))}"
+        )
     raise typer.Exit(min(verdicts, key=list(Verdict).index).exit_status)

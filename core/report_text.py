@@ -104,7 +104,7 @@ def _environment_lines(report: EnvironmentReport) -> Iterator[str]:
         if findings:
             yield from _listed(f"{title}:", findings)
     if counts.missing:
-        yield f"{plural(counts.missing, 'case')} of the baseline did not run:"
+        yield f"{plural(counts.missing, 'case')} of the baseline had no result to compare:"
         yield from (
             f"  {each.case}: {f'skipped: {each.skipped}' if each.skipped else 'absent'}"
             for each in report.missing[:_EXAMPLES]

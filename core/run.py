@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from .case import label
-from .words import FlagKind
+from .words import FlagKind, Suite
 
 # PostgreSQL cannot store NUL in text.
 _NO_NUL = r"^[^\x00]*$"
@@ -56,6 +56,9 @@ class Record(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
+_NUMBERS_AS_TEXT = ConfigDict(coerce_numbers_to_str=True)
+
+
 class Ancestor(Record):
     sha: Sha
     parents: list[Sha] = Field(default_factory=list, max_length=100)
@@ -75,6 +78,8 @@ class Commit(Ancestor):
 
 
 class Environment(Record):
+    model_config = _NUMBERS_AS_TEXT
+
     device: Key
     backend: Key = "unspecified"
     versions: dict[Key, Phrase] = Field(default_factory=dict)
@@ -85,6 +90,8 @@ class Environment(Record):
 
 
 class FlagRecord(Record):
+    model_config = _NUMBERS_AS_TEXT
+
     kind: FlagKind
     tensor: Key | None = None
     detail: Text = ""
@@ -171,10 +178,14 @@ class Build(Record):
 
 
 class Run(Record):
+    model_config = _NUMBERS_AS_TEXT
+
     id: Key | None = None
     commit: Commit
     environment: Environment
     build: Build | None = None
+    # A run of the checks alone is not expected to have timings, nor the other way round.
+    suite: Suite | None = None
     # Set in a confirmation: the baseline that was measured turn by turn with this commit.
     paired_with: Sha | None = None
     results: list[Result] = Field(default_factory=list, max_length=200_000)

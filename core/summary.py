@@ -46,7 +46,7 @@ def failure_lines(results: Sequence[Result]) -> list[str]:
     for group in groups:
         members = [ran[at] for at in group.members]
         count = plural(len(members), "failure")
-        everything = "every case" if len(members) == len(ran) else "no common trait"
+        everything = "every case that ran" if len(members) == len(ran) else "no common trait"
         lines.append(
             f"{'all ' if len(groups) == 1 and len(members) > 1 else ''}{count}: {group.description or everything}"
         )

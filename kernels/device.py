@@ -22,6 +22,8 @@ class Source:
     code: str
     options: tuple[str, ...] = ()
     name_expressions: tuple[str, ...] = ()
+    # The tests compile normwatch's own kernels with NVRTC, so the emulator need not.
+    built_in: bool = False
 
 
 @dataclass(frozen=True)

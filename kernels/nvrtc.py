@@ -12,6 +12,7 @@ from ..core.errors import BuildError, UnavailableError
 from . import signature
 from .build_cache import built
 from .device import Source
+from .headers import standard_folder
 from .options import include_folders
 
 INSTALL_HINT = 'install normwatch with its "cuda12" or "cuda13" extra, to match the driver'
@@ -40,12 +41,19 @@ def version() -> str:
     return f"{major}.{minor}"
 
 
+def installed() -> bool:
+    try:
+        return bool(version())
+    except UnavailableError:
+        return False
+
+
 def compile_kernel(source: Source, name: str, architecture: str) -> Cubin:
     """`architecture` is such as `sm_90`."""
     expression = name if name in source.name_expressions else ""
     # The headers stand in for the folders that hold them, which differ from checkout to checkout.
     others = [option for option in source.options if not option.startswith("-I")]
-    ingredients = [version(), architecture, source.code, expression, *others, *_headers(source)]
+    ingredients = [version(), standard_folder().name, architecture, source.code, expression, *others, *_headers(source)]
     folder = built(ingredients, lambda folder: _compile(source, expression, architecture, folder))
     symbol, ptx, log = ((folder / file).read_text() for file in ("symbol", "ptx", "log"))
     return Cubin(folder / "kernel.cubin", symbol or name, ptx, log)
@@ -75,6 +83,7 @@ def _compile(source: Source, expression: str, architecture: str, folder: Path) -
 
     cccl = Path(cupy.__file__).parent / "_core/include/cupy/_cccl"
     includes = [
+        standard_folder(),
         find_nvidia_header_directory("cudart"),
         *(cccl / part for part in ("cub", "thrust", "libcudacxx")),
     ]

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from ..core.errors import BuildError
+
 POINTER, INTEGER, FLOAT, BYTES = "pifb"
 
 
@@ -66,7 +68,7 @@ def check(kernel: str, parameters: Sequence[Slot], arguments: Sequence[Slot]) ->
 def from_ptx(ptx: str, symbol: str) -> tuple[Slot, ...]:
     entry = re.search(rf"\.entry\s+{re.escape(symbol)}\s*\(([^)]*)\)", ptx)
     if not entry:
-        raise LookupError(f'no kernel "{symbol}"; declare it extern "C", or list it in name_expressions')
+        raise BuildError(f'no kernel "{symbol}"; declare it extern "C", or list it in name_expressions')
     found = re.findall(r"\.param\s+(?:\.align\s+\d+\s+)?\.([busf])(\d+)[^,\[]*(?:\[(\d+)\])?", entry[1])
     kinds = {"b": BYTES, "u": INTEGER, "s": INTEGER, "f": FLOAT}
     return tuple(Slot(kinds[kind], int(bits) // 8 * int(count or 1)) for kind, bits, count in found)

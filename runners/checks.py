@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ..core.flag import Flag
 from ..core.words import DType, FlagKind
-from ..kernels.dtypes import FORMATS, Floats
+from ..kernels.dtypes import FORMATS, Floats, rounded
 from ..kernels.operations import Expected
 from ..kernels.operations.normalise import float32_error
 
@@ -20,6 +20,7 @@ SCALE_BIAS_LIMIT = 3.0
 # Below this width the normalised values repeat from row to row, so their rounding does not average out.
 _SCALE_BIAS_COLS = 8
 _MAX_SCORE = 1e30
+_BEYOND_CHANCE = 16
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,9 @@ class Tensor:
 def bound(expected: Expected, dtype: DType, x_dtype: DType) -> Floats:
     """The error allowed at each element."""
     own = FORMATS[dtype]
-    roundoff = max(own.roundoff, FORMATS[x_dtype].roundoff) if expected.through_storage else own.roundoff
-    return 4 * roundoff * expected.stored + expected.arithmetic + 4 * own.tiny
+    if expected.through_storage:
+        own = max(own, FORMATS[x_dtype], key=lambda each: each.roundoff)
+    return 4 * own.roundoff * expected.stored + expected.arithmetic + 4 * own.tiny
 
 
 def check_form(name: str, got: Tensor | None, shape: tuple[int, ...] | None, dtype: DType) -> list[Flag]:
@@ -81,6 +83,11 @@ def scale_bias(got: Floats, expected: Expected, dtype: DType, cols: int) -> tupl
     error = float(((got - expected.value) * scaled).sum()) / energy
     noise = 8 * FORMATS[dtype].roundoff / math.sqrt(np.count_nonzero(scaled)) + float32_error(cols)
     return error, abs(error) / noise
+
+
+def fits_exactly(values: Floats, dtype: DType) -> bool:
+    """Whether they have been through this dtype. A few values could fit it by chance."""
+    return int(np.count_nonzero(values)) >= _BEYOND_CHANCE and np.array_equal(values, rounded(values, dtype))
 
 
 def differ(first: Floats, second: Floats, allowed: "Floats | float" = 0.0) -> Mask:

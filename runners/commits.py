@@ -97,7 +97,8 @@ def overall_verdict(reports: Sequence[Report]) -> Verdict:
 
 def submit(store: Store, checkout: Checkout, request: Request, commit: Commit) -> list[Run]:
     runs = [
-        run.model_copy(update={"id": uuid.uuid4().hex}) for run in as_runs(measure_checkout(checkout, request), commit)
+        run.model_copy(update={"id": uuid.uuid4().hex})
+        for run in as_runs(measure_checkout(checkout, request), commit, request.suite)
     ]
     store.submit(runs)
     return runs

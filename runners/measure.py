@@ -114,7 +114,7 @@ def time_cases(target: Target, cases: Sequence[Case], title: str | None) -> dict
             return {case: as_result(target, case, reply) for case, reply in each}
 
 
-def as_runs(measurements: Sequence[Measurement], commit: Commit) -> list[Run]:
+def as_runs(measurements: Sequence[Measurement], commit: Commit, suite: Suite) -> list[Run]:
     """One run for each environment."""
     by_environment: dict[str, list[Measurement]] = {}
     for each in measurements:
@@ -127,6 +127,7 @@ def as_runs(measurements: Sequence[Measurement], commit: Commit) -> list[Run]:
         runs.append(
             Run(
                 commit=commit,
+                suite=suite,
                 environment=group[0].environment.model_copy(update={"versions": versions}),
                 build=None if log is None else Build(ok=not logs, log=clip(log)),
                 results=[result for each in group for result in each.results],

@@ -23,6 +23,7 @@ class Shapes:
     ragged: tuple[Geometry, ...]
     models: tuple[Geometry, ...]
     # More rows than a persistent grid has blocks, and than a grid's y axis or a uint16 can count.
+    # Some are several warps wide too, which is where a missing barrier between rows shows.
     tall: tuple[Geometry, ...]
     ranks: tuple[Geometry, ...]
     # The shapes that carry the other hazards.
@@ -51,7 +52,7 @@ ROWS = Shapes(
         "32x64 16x128 9x384 8x512 16x768 33x1024 4x1536 4x2048 3x2560 3x3072 4x3584 8x4096 3x5120 2x7168 2x8192"
         " 2x12288 3x16384 2x32768"
     ),
-    tall=_each("257x96 521x256 1031x40 4096x64 65539x4"),
+    tall=_each("257x96 1031x40 1061x520 271x1539 4096x64 65539x4"),
     ranks=_each("13x7x64 1x9x40 5x1x33 2x3x4x24"),
     plain=Geometry((6, 64)),
     wide=Geometry((3, 4096)),
@@ -72,7 +73,7 @@ GROUPED = Shapes(
         "5x6x7/2 4x8x8/8 3x10x3x3/5 2x9x31/3 4x4x33/1 2x6x5x25/2 2x3x769/3 2x14x17x19/7 1x2x4097/2 1x2x35001/1"
     ),
     models=_each("16x512/8 2x64x14x14/32 2x256x7x7/32 2x320x8x8/32 1x1280x4x4/32 1x32x32x32/32 1x8x64x64/2"),
-    tall=_each("257x6x4/3 1031x8/2 1024x16x2x2/4 65539x4/1 2x32770x2/32770"),
+    tall=_each("257x6x4/3 150x16x8x8/2 1031x8/2 1024x16x2x2/4 65539x4/1 2x32770x2/32770"),
     ranks=_each("3x12x10/4 2x4x3x4x5/2"),
     plain=Geometry((3, 8, 4, 4), 2),
     wide=Geometry((2, 8, 32, 32), 2),

@@ -41,10 +41,11 @@ class State(IntEnum):
 
 @dataclass(frozen=True)
 class Remarks:
-    """What few cases have, by case id."""
+    """What few cases have, by case id, and the suite that was asked for."""
 
     flags: list[tuple[int, FlagRecord]]
     skipped: dict[int, str]
+    suite: str | None
 
 
 def pack(run: Run, case_ids: Sequence[int], series_ids: Mapping[SeriesKey, int]) -> dict[str, bytes]:
@@ -66,6 +67,7 @@ def pack(run: Run, case_ids: Sequence[int], series_ids: Mapping[SeriesKey, int])
         "flags": [
             (id, flag.model_dump(mode="json", exclude_none=True)) for id, result in results for flag in result.flags
         ],
+        "suite": run.suite,
         "skipped": [(id, result.skipped) for id, result in results if result.skipped],
     }
     cases = np.array([(id, _state(result), _digest(result), _score(result)) for id, result in results], CASE)
@@ -74,7 +76,11 @@ def pack(run: Run, case_ids: Sequence[int], series_ids: Mapping[SeriesKey, int])
 
 def unpack_remarks(packed: bytes) -> Remarks:
     remarks = json.loads(zlib.decompress(packed))
-    return Remarks([(id, FlagRecord.model_validate(flag)) for id, flag in remarks["flags"]], dict(remarks["skipped"]))
+    return Remarks(
+        [(id, FlagRecord.model_validate(flag)) for id, flag in remarks["flags"]],
+        dict(remarks["skipped"]),
+        remarks["suite"],
+    )
 
 
 def compress(text: str) -> bytes:

@@ -145,6 +145,6 @@ def _summary(
         Reason.NOT_BUILT: "This commit does not build.",
         Reason.NO_RESULTS: "No case ran.",
         Reason.NO_BASELINE: "No case failed, but there is no measured ancestor to compare with.",
-        Reason.MISSING_CASES: f"{counts.missing:,} of the {counts.baseline_ran:,} cases of {baseline} did not run.",
+        Reason.MISSING_CASES: f"{counts.missing:,} of {counts.baseline_ran:,} cases of {baseline} have no result.",
         Reason.AWAITING_CONFIRMATION: f"{suspects} may be slower than at {baseline}, and must be measured again.",
     }[deciding.reason]

@@ -12,6 +12,7 @@ from pathlib import Path
 from ...core.errors import BuildError, UnavailableError
 from ..build_cache import built
 from ..device import Source
+from ..headers import standard_folder
 from ..nvrtc import first_error
 from ..options import for_preprocessor
 from . import gaps
@@ -77,6 +78,9 @@ def kernel_library(source: Source, name: str) -> Path:
         # Linked apart, or the compiler would add the sanitiser's library. The runtime takes its place.
         _run(["-shared", unit, "-o", str(folder / "kernel.so")])
         Path(unit).unlink()
+        # The host's compiler accepts things that a GPU's does not.
+        if not source.built_in and (error := gaps.nvrtc_objection(source, name)):
+            raise error
 
     try:
         text = for_host(preprocessed(source)) + _EXPORTS.format(name=name)
@@ -89,7 +93,16 @@ def kernel_library(source: Source, name: str) -> Path:
 def preprocessed(source: Source) -> str:
     """The source with its headers in it, which makes it a complete key for the cache."""
     includes = ["-nostdinc", "-include", str(_HERE / "prelude.h"), f"-I{_HERE / 'include'}"]
-    arguments = [*_COMMON, *includes, *for_preprocessor(source.options), "-E", "-x", "c++", "-"]
+    arguments = [
+        *_COMMON,
+        *includes,
+        *for_preprocessor(source.options),
+        f"-I{standard_folder()}",
+        "-E",
+        "-x",
+        "c++",
+        "-",
+    ]
     text = _run(arguments, '#line 1 "kernel.cu"\n' + source.code.removeprefix("\ufeff"))
     # Without their folders, the same files in another checkout give the same text.
     return re.sub(r'^# (\d+) "(?:.*/)?([^"]*)".*$', r'#line \1 "\2"', text, flags=re.MULTILINE).replace(

@@ -24,18 +24,23 @@ _FEATURES = (
 _UNDECLARED = r"'(\w+)' (?:was not declared|that depend on a template|does not name)|undeclared identifier '(\w+)'"
 
 
+def nvrtc_objection(source: Source, name: str) -> BuildError | None:
+    """Why the kernel would not load on a GPU. None if it would, or if NVRTC is not installed."""
+    try:
+        nvrtc.compile_kernel(source, name, "sm_90").parameters  # noqa: B018
+    except BuildError as error:
+        return error
+    except UnavailableError:
+        pass
+    return None
+
+
 def explain(source: Source, name: str, error: BuildError) -> Exception:
     """The error to raise in place of the host compiler's: a skip, unless the source is at fault."""
-    try:
-        # Where NVRTC is installed, it has the last word on whether this is valid CUDA.
-        nvrtc.compile_kernel(source, name, "sm_90")
-        valid = True
-    except BuildError as real:
-        return real
-    except UnavailableError:
-        valid = False
+    if objection := nvrtc_objection(source, name):
+        return objection
     feature = _known_feature(error.log)
-    if feature is None and valid:
+    if feature is None and nvrtc.installed():
         undeclared = re.search(_UNDECLARED, error.log)
         feature = (undeclared[1] or undeclared[2]) if undeclared else f"this code ({nvrtc.first_error(error.log)})"
     if feature is None:

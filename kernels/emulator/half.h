@@ -94,6 +94,11 @@ struct alignas(4) Half2 {
   inline H hsqrt(H a) { return sqrtf(a); }                                                  \
   inline H hrsqrt(H a) { return rsqrtf(a); }                                                \
   inline H hrcp(H a) { return 1 / float(a); }                                               \
+  inline bool __heq(H a, H b) { return float(a) == float(b); }                              \
+  inline bool __hlt(H a, H b) { return float(a) < float(b); }                               \
+  inline bool __hle(H a, H b) { return float(a) <= float(b); }                              \
+  inline bool __hgt(H a, H b) { return float(a) > float(b); }                               \
+  inline bool __hge(H a, H b) { return float(a) >= float(b); }                              \
   inline bool __hisnan(H a) { return isnan(float(a)); }                                     \
   inline H2 __hadd2(H2 a, H2 b) { return a + b; }                                           \
   inline H2 __hsub2(H2 a, H2 b) { return a - b; }                                           \

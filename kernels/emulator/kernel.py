@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ...core.errors import BuildError
 from .. import signature
 from ..device import DEFAULT_SHARED_BYTES, KernelFault, Overrun, Source, StrayAccess
 from . import compiler, rewrite
@@ -28,7 +29,7 @@ class EmulatedKernel:
         path = compiler.kernel_library(source, name)
         text = compiler.preprocessed(source)
         if name not in source.name_expressions and 'extern "C"' not in text.partition('"kernel.cu"')[2]:
-            raise LookupError(f'no kernel "{name}"; declare it extern "C", or list it in name_expressions')
+            raise BuildError(f'no kernel "{name}"; declare it extern "C", or list it in name_expressions')
         library()
         self._module = ctypes.CDLL(str(path))
         self._module.nw_static_shared.restype = c_void_p

@@ -3,8 +3,6 @@
 The reference does not round the sum. The bound allows for kernels that do.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from .normalise import Normalisation
@@ -24,8 +22,7 @@ def _forward(operands: Operands) -> dict[str, Expected]:
 def _backward(operands: Operands) -> dict[str, Expected]:
     gradients = _normalisation(operands).backward(operands.tensors["dy"])
     dx, dsum = gradients["dx"], operands.tensors["dsum"]
-    gradients["dx"] = Expected(dx.value + dsum, dx.stored + np.abs(dsum), dx.arithmetic)
-    return {name: replace(gradient, through_storage=True) for name, gradient in gradients.items()}
+    return {**gradients, "dx": Expected(dx.value + dsum, dx.stored + np.abs(dsum), dx.arithmetic)}
 
 
 ADD_RMS_NORM = Operation(

@@ -5,7 +5,7 @@ axes, and parameters vary along the middle two. A row norm is one group, with on
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -49,7 +49,9 @@ class Normalisation:
         if self.weight is not None:
             # One element is its own mean, with no rounding, so h is exactly zero however large x is.
             k = np.minimum(self._k, 1e3) if self._cols == 1 else self._k
-            gradients["dweight"] = self._summed(dy * self._h, np.abs(dy) * (np.abs(self._h) + k))
+            dweight = self._summed(dy * self._h, np.abs(dy) * (np.abs(self._h) + k))
+            # Llama's norm rounds h to the dtype of x before the weight meets it.
+            gradients["dweight"] = replace(dweight, through_storage=True)
         if self.bias is not None:
             gradients["dbias"] = self._summed(dy, np.abs(dy))
         return gradients

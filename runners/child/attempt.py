@@ -34,24 +34,32 @@ class _Placed:
     layout: Layout | None
 
 
-def attempt(adapter: Adapter, case: Case, operands: Operands, conditions: Conditions) -> Attempt:
+def attempt(
+    adapter: Adapter, case: Case, operands: Operands, conditions: Conditions, decoy: Operands | None = None
+) -> Attempt:
+    """`decoy` goes through the forward pass in between, as the input of a model's next layer would."""
     arrays = adapter.arrays
     flags: list[Flag] = []
+    gradients: Named = {}
     with arrays.checking(conditions) as overruns:
         placed = {name: _place(arrays, case, name, values) for name, values in operands.tensors.items()}
         inputs = {name: place.array for name, place in placed.items()}
         returned, backward = adapter.forward(case, inputs)
         outputs = _downloaded(arrays, returned)
+        if decoy:
+            adapter.forward(
+                case, {name: _place(arrays, case, name, each).array for name, each in decoy.tensors.items()}
+            )
         if case.pass_ is not Pass.FORWARD:
             gradients = backward()
             if case.pass_ is Pass.TRAIN and adapter.master_gradient:
                 gradients |= _master_gradients(adapter, case, gradients)
             outputs |= _downloaded(arrays, gradients)
+        if decoy or gradients:
             flags += _overwritten_outputs(outputs, _downloaded(arrays, returned))
-            returned |= gradients
     for name, place in placed.items():
         flags += _damage(name, place, arrays.download(place.buffer).values)
-    return Attempt(outputs, [overrun_flag(overrun, inputs | returned) for overrun in overruns] + flags)
+    return Attempt(outputs, [overrun_flag(overrun, inputs | returned | gradients) for overrun in overruns] + flags)
 
 
 def master_name(parameter: str) -> str:
@@ -90,7 +98,7 @@ def _damage(name: str, place: _Placed, now: Floats) -> list[Flag]:
 
 
 def _overwritten_outputs(before: dict[str, Tensor | None], now: dict[str, Tensor | None]) -> list[Flag]:
-    """The next layer holds the forward outputs, so the backward pass must leave them alone."""
+    """The next layer holds the forward outputs, so later calls must leave them alone."""
     flags = []
     for name, tensor in now.items():
         if tensor and (first := before[name]) and first.values.tobytes() != tensor.values.tobytes():
@@ -101,7 +109,7 @@ def _overwritten_outputs(before: dict[str, Tensor | None], now: dict[str, Tensor
                 changed,
                 tensor.values,
                 first.values,
-                "; changed by the backward pass",
+                "; changed by a later call",
             )
     return flags
 

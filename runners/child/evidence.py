@@ -12,7 +12,7 @@ from ..checks import SCALE_BIAS_LIMIT, Tensor, differ, scale_bias
 from ..inputs import draw
 from .adapter import Adapter
 from .attempt import POISONED, attempt, master_name
-from .examine import allowed_error, check_tensor, expectations
+from .examine import allowed_error, check_tensor, decoy_for, expectations
 from .train import train
 
 # Inputs up to this size are written out, and outputs up to it are checked whole.
@@ -45,6 +45,8 @@ class Call:
     inputs: dict[str, list[float]]
     outputs: dict[str, Expectation | None]
     scale: Scale | None = None
+    # Whether the failure needs a second forward call, on other values.
+    interleaved: bool = False
 
 
 def gather(adapter: Adapter | None, case: Case, tolerance: float) -> list[Call]:
@@ -59,8 +61,18 @@ def gather(adapter: Adapter | None, case: Case, tolerance: float) -> list[Call]:
 
 def _call(adapter: Adapter | None, case: Case, operands: Operands, tolerance: float) -> Call:
     got: dict[str, Tensor | None] = {}
+    interleaved = False
     with suppress(Exception):
-        got = attempt(adapter, case, operands, POISONED).outputs if adapter else {}
+        if adapter:
+            plain = attempt(adapter, case, operands, POISONED)
+            got = plain.outputs
+            other = attempt(adapter, case, operands, POISONED, decoy_for(case))
+            changed = (
+                differ(each.values, now.values).any()
+                for name, each in got.items()
+                if each and (now := other.outputs[name])
+            )
+            interleaved = bool(decoy_for(case)) and (len(other.flags) > len(plain.flags) or any(changed))
     expected = expectations(case, operands)
     if case.pass_ is Pass.TRAIN:
         expected = {**case.operation.forward(operands), **expected}
@@ -70,7 +82,7 @@ def _call(adapter: Adapter | None, case: Case, operands: Operands, tolerance: fl
             outputs |= {name: None} if name in got else {}
         elif case.pass_ is Pass.FORWARD or name[1:] in case.differentiated or name in case.operation.outputs:
             dtype = case.dtype_of(name).value
-            allowed = allowed_error(case, name, each, dtype, tolerance)
+            allowed = allowed_error(case, name, each, got.get(name), tolerance)
             outputs[name] = _expectation(dtype, each, allowed, got.get(name))
             if (master := master_name(name[1:])) in got:
                 unscaled = Expected(each.value / case.loss_scale, each.stored, each.arithmetic)
@@ -80,7 +92,7 @@ def _call(adapter: Adapter | None, case: Case, operands: Operands, tolerance: fl
         for name, values in operands.tensors.items()
         if values.size <= LITERAL_ELEMENTS or case.pass_ is Pass.TRAIN
     }
-    return Call(literal, outputs, _scale(case, got.get("y"), expected.get("y"), tolerance))
+    return Call(literal, outputs, _scale(case, got.get("y"), expected.get("y"), tolerance), interleaved)
 
 
 def _scale(case: Case, got: Tensor | None, expected: Expected | None, tolerance: float) -> Scale | None:

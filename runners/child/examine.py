@@ -5,6 +5,7 @@ first was never written, and any other difference beyond the bound is not repeat
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -23,6 +24,8 @@ from .outcome import Outcome, Output
 
 # Emulating a block for each of so many rows takes seconds, so such a case is repeated only if it shows NaN.
 TALL_ROWS = 65_535
+# State shared between calls shows at any size, so only small cases pay for the extra call.
+_DECOY_ELEMENTS = 2048
 
 
 def examine(adapter: Adapter, case: Case, tolerance: float) -> Outcome:
@@ -30,7 +33,7 @@ def examine(adapter: Adapter, case: Case, tolerance: float) -> Outcome:
     first = attempt(adapter, case, operands, POISONED)
     once = adapter.arrays.backend == "emulated" and case.as_rows[0] > TALL_ROWS
     has_nan = any(tensor and np.isnan(tensor.values).any() for tensor in first.outputs.values())
-    second = first if once and not has_nan else attempt(adapter, case, operands, CLEAN_MIRRORED)
+    second = first if once and not has_nan else attempt(adapter, case, operands, CLEAN_MIRRORED, decoy_for(case))
 
     @cache
     def tie_breakers() -> tuple[Attempt, Attempt]:
@@ -46,6 +49,10 @@ def examine(adapter: Adapter, case: Case, tolerance: float) -> Outcome:
     return Outcome(checks.first_of_each(flags), outputs)
 
 
+def decoy_for(case: Case) -> Operands | None:
+    return draw(case, step=1) if case.size <= _DECOY_ELEMENTS and case.pass_ is not Pass.TRAIN else None
+
+
 def expectations(case: Case, operands: Operands) -> dict[str, Expected | None]:
     """None for the gradient of an absent parameter."""
     if case.pass_ is Pass.FORWARD:
@@ -54,9 +61,12 @@ def expectations(case: Case, operands: Operands) -> dict[str, Expected | None]:
     return {name: gradients.get(name) for name in case.operation.gradients}
 
 
-def allowed_error(case: Case, name: str, expected: Expected, got_dtype: str, tolerance: float) -> Floats:
+def allowed_error(case: Case, name: str, expected: Expected, got: Tensor | None, tolerance: float) -> Floats:
+    if got and expected.through_storage and checks.fits_exactly(got.values, case.dtype):
+        # The terms of a float32 gradient may be rounded to half precision, but not the gradient itself.
+        expected = replace(expected, through_storage=False)
     # An output in too narrow a dtype is flagged for that, and not again for its rounding.
-    dtypes = [dtype for dtype in DType if dtype in (case.dtype_of(name), got_dtype)]
+    dtypes = [dtype for dtype in DType if dtype in (case.dtype_of(name), got and got.dtype)]
     return tolerance * checks.bound(expected, max(dtypes, key=lambda dtype: FORMATS[dtype].roundoff), case.dtype)
 
 
@@ -64,7 +74,7 @@ def check_tensor(
     case: Case, name: str, got: Tensor, expected: Expected, tolerance: float
 ) -> tuple[list[Flag], float | None]:
     """For an output of the right shape. The score is against the default bound, whatever the tolerance."""
-    allowed = allowed_error(case, name, expected, got.dtype, tolerance)
+    allowed = allowed_error(case, name, expected, got, tolerance)
     flags, score = checks.check_values(name, got.values, expected.value, allowed, case.dtype_of(name))
     # Other patterns have few distinct values or a few that outweigh the rest, so rounding does not average out.
     if not flags and case.input == "normal" and got.dtype == case.dtype:
@@ -102,8 +112,8 @@ def _judge(
     flags += checks.flag_where(FlagKind.UNINITIALIZED, name, unwritten, first.values, expected.value, note)
     first, second = (Tensor(np.where(unwritten, expected.value, got.values), got.dtype) for got in (first, second))
 
-    unstable = checks.differ(first.values, second.values, allowed_error(case, name, expected, first.dtype, tolerance))
-    note = " (the two values are from two runs on the same input)"
+    unstable = checks.differ(first.values, second.values, allowed_error(case, name, expected, first, tolerance))
+    note = " (from two runs on the same input: a race, or state shared between calls)"
     flags += checks.flag_where(FlagKind.NONDETERMINISTIC, name, unstable, second.values, first.values, note)
     scores = []
     for got in (first, second):

@@ -112,7 +112,7 @@ def _update(
             continue
         master = outputs.get(master_name(name))
         exact = expected[f"d{name}"]
-        allowed = allowed_error(case, f"d{name}", exact, raw.dtype, tolerance) / case.loss_scale
+        allowed = allowed_error(case, f"d{name}", exact, raw, tolerance) / case.loss_scale
         parameter.step(
             master.values if master else raw.values / case.loss_scale, exact.value / case.loss_scale, allowed
         )

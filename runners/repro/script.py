@@ -94,10 +94,15 @@ def _call(case: Case, flag: FlagRecord, call: Call, own_backward: bool, arrays: 
         f"{case.name}({arguments})",
         ", ".join("total" if name == "sum" else name for name in operation.outputs),
     )
+    forward = f"adapter.{forward}"
+    if call.interleaved:
+        other = replace(call, inputs={"x": [at * at % 7 for at in range(case.size)]})
+        lines.append(f"other = {_tensor(case, 'x', other)}[0]  # as the next layer's input")
+        forward = f"({forward}, {forward.replace('(x, ', '(other, ')})[0]"
     upstream = ", ".join(operation.upstream)
     dirty = ["dirty_memory()"] if flag.kind is FlagKind.UNINITIALIZED else []
     if own_backward:
-        lines += [*dirty, f"({outputs}), saved = adapter.{forward}".replace("(y)", "y")]
+        lines += [*dirty, f"({outputs}), saved = {forward}".replace("(y)", "y")]
         if case.pass_ is not Pass.FORWARD:
             lines += [f"first_y = to_numpy({outputs.split(',')[0]})"] * watched
             lines += [
@@ -106,11 +111,11 @@ def _call(case: Case, flag: FlagRecord, call: Call, own_backward: bool, arrays: 
             ]
             lines += ['np.testing.assert_array_equal(to_numpy(y), first_y, "the backward pass changed y")'] * watched
     elif case.pass_ is Pass.FORWARD:
-        lines += [*dirty, f"{outputs} = adapter.{forward}"]
+        lines += [*dirty, f"{outputs} = {forward}"]
     else:
         leaves = ", ".join(case.differentiated)
         gradients = ", ".join(f"d{name}" for name in case.differentiated)
-        function = f"adapter.{forward}" if len(operation.outputs) > 1 else f"(adapter.{forward},)"
+        function = forward if len(operation.outputs) > 1 else f"({forward},)"
         lines += [
             *dirty,
             f"function = lambda {leaves}: {function}",

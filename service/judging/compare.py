@@ -8,8 +8,9 @@ import numpy as np
 
 from ...core.report import Comparison, Counts, Finding, MissingCase, Reason
 from ...core.run import FlagRecord
-from ...core.words import SLOWDOWN
+from ...core.words import SLOWDOWN, Suite
 from .. import detection, models
+from ..packing import Rows
 from .evidence import Evidence, FlagKey, Outcomes
 from .slowdowns import judge_metrics
 
@@ -35,14 +36,41 @@ class Judged:
 
 
 def lineage_of(evidence: Evidence, sha: str) -> list[str]:
-    return evidence.graph.lineage(sha, evidence.measured, detection.WINDOW - 1)
+    """It starts at the nearest commit that ran the same suite, if there is one."""
+    lineage = evidence.graph.lineage(sha, evidence.measured, detection.WINDOW - 1)
+    start = next((at for at, each in enumerate(lineage) if len(_due(evidence, sha, each))), 0)
+    return lineage[start:]
+
+
+def _due(evidence: Evidence, sha: str, baseline: str) -> Rows:
+    """The baseline's cases that this commit should have too."""
+    suites, before = evidence.outcomes(sha).suites, evidence.outcomes(baseline)
+    if suites not in ({Suite.CHECKS}, {Suite.LATENCY}):
+        return before.ran
+    timed = evidence.cases_of(evidence.levels(baseline)["series"])
+    return timed if Suite.LATENCY in suites else np.setdiff1d(before.ran, timed)
+
+
+def _lost(evidence: Evidence, sha: str, baseline: str, due: Rows) -> Rows:
+    """Those that did not run, or that ran with no flag and lost every metric that they had."""
+    now, series, old_series = (
+        evidence.outcomes(sha),
+        evidence.levels(sha)["series"],
+        evidence.levels(baseline)["series"],
+    )
+    unmeasured = evidence.cases_of(np.setdiff1d(old_series, series))
+    if len(unmeasured):
+        excused = [*evidence.cases_of(np.intersect1d(old_series, series)), *(key.case_id for key in now.flags)]
+        unmeasured = np.setdiff1d(unmeasured, np.array(excused, int))
+    return np.setdiff1d(due, np.setdiff1d(now.ran, unmeasured))
 
 
 def compare(evidence: Evidence, sha: str) -> Judged:
     lineage = lineage_of(evidence, sha)
     baseline = next(iter(lineage), None)
     now = evidence.outcomes(sha)
-    findings, still_failing = _new_flags(evidence, now, lineage)
+    every_ancestor = evidence.graph.lineage(sha, evidence.measured, detection.WINDOW - 1) if now.flags else []
+    findings, still_failing = _new_flags(evidence, now, every_ancestor)
     changes = judge_metrics(evidence, sha, lineage)
     for id, finding in changes.slower.items():
         findings[FindingKey(evidence.catalogue.series[id].case_id, SLOWDOWN, None, id)] = finding
@@ -63,15 +91,21 @@ def compare(evidence: Evidence, sha: str) -> Judged:
     if baseline:
         comparison.unmeasured = unmeasured_since(evidence, sha, baseline)[-_LISTED:]
     if baseline and sha in evidence.measured:
-        _note_differences(evidence, now, evidence.outcomes(baseline), comparison)
+        _note_differences(evidence, sha, baseline, comparison)
     comparison.reason = _reason(evidence, sha, comparison)
     return Judged(comparison, findings)
 
 
 def unmeasured_since(evidence: Evidence, sha: str, baseline: str) -> list[str]:
-    """The commits between the two that no other measured commit vouches for."""
-    measured = [each for each in evidence.graph.since(sha, [baseline]) if each in evidence.measured]
-    return evidence.graph.since(sha, [baseline, *measured])
+    """The commits between the two that no measured commit of a branch vouches for.
+
+    One on the default branch vouches for nothing: had it run the case, it would be the baseline.
+    """
+    graph = evidence.graph
+    measured = [each for each in graph.since(sha, [baseline]) if each in evidence.measured]
+    line = set(graph.first_parents(sha)) if measured else set()
+    passed_over = {each for each in line if not graph.on_side(each)}
+    return graph.since(sha, [baseline, *(each for each in measured if each not in passed_over)])
 
 
 def _new_flags(evidence: Evidence, now: Outcomes, lineage: Sequence[str]) -> tuple[dict[FindingKey, Finding], int]:
@@ -93,7 +127,8 @@ def _flag_finding(evidence: Evidence, key: FlagKey, flag: FlagRecord, baseline: 
     return Finding(**name, kind=key.kind, tensor=key.tensor, detail=flag.detail, baseline=baseline)
 
 
-def _note_differences(evidence: Evidence, now: Outcomes, before: Outcomes, comparison: Comparison) -> None:
+def _note_differences(evidence: Evidence, sha: str, baseline: str, comparison: Comparison) -> None:
+    now, before = evidence.outcomes(sha), evidence.outcomes(baseline)
     fixed = [
         _flag_finding(evidence, key, flag)
         for key, flag in before.flags.items()
@@ -101,10 +136,11 @@ def _note_differences(evidence: Evidence, now: Outcomes, before: Outcomes, compa
     ]
     comparison.fixed = sorted(fixed, key=simplest_first)[:_LISTED]
 
-    gone = np.setdiff1d(before.ran, now.ran).tolist()
+    due = _due(evidence, sha, baseline)
+    gone = _lost(evidence, sha, baseline, due).tolist()
     missing = [MissingCase(**dict(evidence.catalogue.name(id)), skipped=now.skipped.get(id)) for id in gone]
     comparison.missing = sorted(missing, key=lambda each: (each.case, each.target or ""))[:_LISTED]
-    comparison.counts.missing, comparison.counts.baseline_ran = len(gone), len(before.ran)
+    comparison.counts.missing, comparison.counts.baseline_ran = len(gone), len(due)
 
     _, here, there = np.intersect1d(now.cases["case"], before.cases["case"], return_indices=True)
     digests, old_digests = now.cases["digest"][here], before.cases["digest"][there]

@@ -33,6 +33,7 @@ class Outcomes:
     flags: dict[FlagKey, FlagRecord]
     skipped: dict[int, str]
     versions: dict[str, str]
+    suites: set[str | None]
 
     @cached_property
     def states(self) -> dict[int, int]:
@@ -82,6 +83,7 @@ class Evidence:
                 {FlagKey(id, flag.kind.value, flag.tensor): flag for each in remarks for id, flag in each.flags},
                 {id: reason for each in remarks for id, reason in each.skipped.items()},
                 {name: version for run in runs for name, version in run.versions.items()},
+                {each.suite for each in remarks},
             )
         return self._outcomes[sha]
 
@@ -95,6 +97,9 @@ class Evidence:
                 levels["value"] = np.nanmedian([_aligned(layer, levels["series"], "value") for layer in layers], axis=0)
             self._levels[sha] = levels
         return self._levels[sha]
+
+    def cases_of(self, series: Rows) -> Rows:
+        return np.unique(np.array([self.catalogue.series[id].case_id for id in series.tolist()], int))
 
     def value(self, sha: str, series_id: int) -> float | None:
         levels = self.levels(sha)

@@ -79,7 +79,7 @@ def test_users_text_stays_text_and_a_private_project_opens_with_its_token(databa
     [
         ("empty", 200, "No results yet"),
         ("p", 200, "feature"),
-        (f"p/commits/{sha(2)}", 200, "did not run"),
+        (f"p/commits/{sha(2)}", 200, "had no result to compare"),
         (f"p/commits/{sha('x')}", 404, "no results for commit"),
         ("p?environment=99", 404, "no such environment"),
         ("p?environment=x", 422, "nvironment"),

@@ -222,8 +222,32 @@ def test_a_mistake_in_the_source_is_a_build_error_of_one_line(with_nvrtc, monkey
 
 
 def test_a_kernel_that_cupy_could_not_find_is_not_found_here_either():
-    with pytest.raises(LookupError, match='extern "C"'):
+    with pytest.raises(BuildError, match='extern "C"'):
         cuda.RawKernel("__global__ void k() {}", "k")
+
+
+def test_a_misspelt_kernel_is_an_error_and_not_a_skip():
+    with pytest.raises(BuildError, match='no kernel "bakward"'):
+        cuda.RawKernel('extern "C" __global__ void backward() {}', "bakward")
+
+
+@pytest.mark.parametrize(
+    ("top", "body"),
+    [
+        ("float f() { return 1; }", "out[0] = f();"),
+        ("", "__shared__ float s[16384]; s[t] = 1; out[0] = s[int(out[1])];"),
+    ],
+)
+def test_what_a_gpus_compiler_refuses_does_not_pass_in_the_emulator(top, body):
+    with pytest.raises(BuildError, match="does not compile"):
+        kernel(body, top=top)
+
+
+def test_the_usual_standard_headers_work_under_both_compilers():
+    names = ("cuda_runtime.h", "cuda_bf16.h", "stdint.h", "cstdint", "math.h", "cfloat", "stdio.h", "assert.h")
+    top = "".join(f"#include <{name}>\n" for name in names)
+    body = "const int64_t i = std::uint32_t(t); out[i] = fminf(INFINITY, FLT_MAX) > std::sqrt(4.f);"
+    assert run(body, 2, top=top).tolist() == [1, 1]
 
 
 def test_the_built_in_kernels_pass_under_clang(tmp_path):

@@ -77,6 +77,8 @@ def script(folder):
             "layer_norm/train/8x96/float16/optimizer=adam",
             "layer_norm/train/1x1/float16/optimizer=adam",
         ),
+        ("numpy", "statistics kept in a global", "layer_norm/backward/6x64/float32", None),
+        ("numpy", "one output buffer for every call", "rms_norm/forward/6x64/float32", None),
         ("numpy", "never unscaled", "rms_norm/train/8x96/float32/loss_scale=65536/optimizer=sgd", None),
         (
             "numpy",

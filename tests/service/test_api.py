@@ -66,6 +66,14 @@ def test_a_run_is_stored_once_and_comes_back_in_seconds(client):
     )
 
 
+def test_a_number_is_taken_where_its_text_is_meant(client):
+    run = copy.deepcopy(RUN) | {"id": 8841}
+    run["environment"]["versions"]["driver"] = 580.1
+    run["results"][0]["flags"][0] |= {"got": 1.5, "expected": 1}
+    assert client.post(f"{BASE}/runs", json=run).json()["id"] == "8841"
+    assert client.get(f"{BASE}/runs/8841").json()["results"][0]["flags"][0]["got"] == "1.5"
+
+
 def test_the_least_that_a_run_can_be(client):
     least = {"commit": {"sha": "A" * 64}, "environment": {"device": "x"}, "results": [{"name": "n"}]}
     assert [client.post(f"{BASE}/runs", json=least).status_code for _ in range(2)] == [201, 200]

@@ -80,6 +80,22 @@ def test_missing_cases_are_reported_and_most_missing_is_no_pass(history):
     assert history.add("thin", [0], {"b": None}).verdict == "inconclusive"
 
 
+def test_a_run_that_lost_its_timings_is_no_pass(history):
+    history.send(document(0), document(1, [0]) | {"results": [{"name": "a"}, {"name": "b"}]})
+    assert history.report(1).environments[0].reason == "missing_cases"
+
+
+def test_checks_at_each_commit_and_timings_now_and_then(history):
+    checks = {"suite": "checks", "results": [{"name": name} for name in "xyz"]}
+    everything = document(0)
+    everything["results"] += checks["results"]
+    history.send(everything, document(1, [0]) | checks, document(2, [1], suite="latency"), document(3, [2]) | checks)
+    history.add(4, [3], {"a": 2}, suite="latency")
+    assert history.verdicts([1, 2, 3, 4]) == "pppf"
+    assert [history.report(at).environments[0].baseline for at in (3, 4)] == [sha(1), sha(2)]
+    assert history.store.alerts()[0].unmeasured == [sha(3)]
+
+
 def test_shards_add_up_to_one_result(history):
     history.add(0, [], {"c": 1})
     assert history.add(1, [0], {"b": None}).verdict == "inconclusive"

@@ -81,11 +81,12 @@ class Norm:
         g = (wide if weight is None else wide * weight.astype(f32).reshape(along)).reshape(h.shape)
         cols = h.shape[1]
         dx = rstd / cols * (cols * g - g.sum(1, keepdims=True) * center - h * (g * h).sum(1, keepdims=True))
+        stored = h.astype(dy.dtype).astype(f32) if self.style == "llama" else h
         gradients = (
             None
             if parameter is None
             else self.total(np.moveaxis(terms, axis, -1).reshape(-1, parameter.size)).astype(parameter.dtype)
-            for parameter, terms in ((weight, wide * h.reshape(dy.shape)), (bias, wide))
+            for parameter, terms in ((weight, wide * stored.reshape(dy.shape)), (bias, wide))
         )
         return (dx.reshape(dy.shape) + np.asarray(dsum, f32)).astype(dy.dtype), *gradients
 

@@ -107,6 +107,8 @@ MUTANTS = [
 
     numpy("limits", "rows counted in 16 bits", "uninitialized", "y", *before(
         RETURN_Y, "out = np.empty((len(h), cols), x.dtype)", "out[:65535] = y.reshape(-1, cols)[:65535]", "y = out.reshape(x.shape)")),
+    numpy("limits", "the path for large inputs drops the last row", "mismatch", "y", *before(
+        RETURN_Y, "if len(h) >= 128 and cols >= 1024:", "    y[-1] = 0"), operation="rms_norm"),
     numpy("limits", "wide rows are cut short", "mismatch", "y",
           "mean = rows.mean(1,", "mean = rows[:, :32768].mean(1,"),
     cuda("limits", "block index in 16 bits", "uninitialized", "y",
@@ -152,6 +154,8 @@ MUTANTS = [
     numpy("dtype", "dweight takes the dtype of x", "dtype", "dweight", ".astype(weight.dtype)", ".astype(dy.dtype)"),
     numpy("dtype", "the weight's bytes read as the dtype of x", "mismatch", "y",
           "y = y * widen(weight)", "y = y * widen(weight.view(x.dtype)[: weight.size])", operation="rms_norm"),
+    numpy("dtype", "a float32 dweight passes through half precision", "mismatch", "dweight",
+          ".astype(weight.dtype)", ".astype(dy.dtype).astype(weight.dtype)", operation="rms_norm"),
     numpy("dtype", "half precision reaches the optimiser", "dtype", "master_gradient(dweight)",
           UNSCALE, "return grad if loss_scale == 1 else grad.astype(np.float32) / np.float32(loss_scale)"),
     numpy("dtype", "unscaled before widening", "mismatch", "weight",
@@ -168,6 +172,9 @@ MUTANTS = [
           "dx, dweight, _ = backward(saved, dy)\n    return (dx + widen(dsum))", "dx, dweight, _ = backward(saved, widen(dy) + widen(dsum))\n    return dx", operation="add_rms_norm"),
     numpy("optional", "the bias is dropped with the weight", "mismatch", "y", "    if bias is not None:\n        y =", "    if bias is not None and weight is not None:\n        y ="),
     numpy("optional", "a gradient for an absent bias", "shape", "dbias", "dbias = None if bias is None", "dbias = wide.sum(others) if bias is None"),
+    numpy("optional", "statistics kept in a global", "mismatch", "dx", *before(RETURN_Y, "forward.rstd = rstd"), *before(WIDE_DY, "rstd = forward.rstd")),
+    numpy("optional", "one output buffer for every call", "input_modified", "y", RETURN_Y,
+          "    out = vars(forward).setdefault(f'{x.shape}{x.dtype}', np.zeros(x.shape, x.dtype))\n    out[...] = y\n    return out, (", operation="rms_norm"),
     cuda("optional", "a null dbias is written", "out_of_bounds", None, "if (dbias) atomicAdd", "atomicAdd"),
 ]
 # fmt: on
