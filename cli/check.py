@@ -43,7 +43,6 @@ def check(
             )
         say("\n".join(f"  {line}" for line in lines if line))
     if output:
-        say(
-            f"Wrote {', '.join(map(str, run_files.write_runs(output, as_runs(measurements, source.head(), Suite.CHECKS))))}"
-        )
+        written = run_files.write_runs(output, as_runs(measurements, source.head(), Suite.CHECKS))
+        say(f"Wrote {', '.join(map(str, written))}")
     raise typer.Exit(min(verdicts, key=list(Verdict).index).exit_status)
