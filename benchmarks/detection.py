@@ -12,6 +12,7 @@ import argparse
 import importlib
 import sys
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -94,9 +95,14 @@ def print_gate(suites: list[Suite], peers: Any) -> None:
         clean = np.reshape(unsure, (len(suites), -1))[[not suite["truth"] for suite in suites]]
         print_row(f"normwatch, {label}", figures, f"{clean.mean():.1%}")
     if peers:
-        print_row("Conbench's rule", scored(suites, peers.conbench, tolerance=0), "")
-        print_row("Bencher's rule", scored(suites, peers.bencher, tolerance=0), "")
-        print_row("10% over the previous commit", scored(suites, lambda x: peers.ratio(x, 0.1), tolerance=0), "")
+        rules = {
+            "Conbench's rule": peers.conbench,
+            "Bencher's rule": peers.bencher,
+            "10% over the previous commit": partial(peers.ratio, threshold=0.1),
+        }
+        for name, rule in rules.items():
+            for label, repeats in (("one measurement", 0), ("two more", 2)):
+                print_row(f"{name}, {label}", scored(suites, partial(rule, confirm=repeats), tolerance=0), "")
 
 
 def scored(suites: list[Suite], detector: Detector, tolerance: int) -> str:

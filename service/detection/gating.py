@@ -9,8 +9,8 @@ import numpy as np
 from .costs import LARGEST_EXPONENT, Costs, largest_first
 from .counts import latest_count_changes
 from .creep import creeping
-from .group_gate import likeliest_group
-from .noise import FORGIVEN, jump_unit, outlier_bar, plain_bar, suite_noise, usual_noise
+from .group_gate import SMALL_SUITE, likeliest_group
+from .noise import FORGIVEN, jump_unit, least_bar, outlier_bar, plain_bar, suite_noise, usual_noise
 from .records import Change, Floats, Gate, Mask, Table
 from .robust import counted, mean, previous, quantile
 from .tracking import JUMP, MEMORY, track
@@ -19,8 +19,8 @@ from .tracking import JUMP, MEMORY, track
 WINDOW = 64
 # A series is a suspect from this share of the jump that would fail.
 SUSPECT_SHARE = 0.6
-# Repeats lower the bar by their number to this power: less than a root, as bad runs come in bursts.
-REPEAT_CREDIT = 0.25
+# Repeats lower the bar by their number to this power: far less than a root, as bad runs come in bursts.
+REPEAT_CREDIT = 0.15
 # A run is disturbed when more than two series plus this share lie this many units from their level.
 RESTLESS_SHARE = 0.02
 RESTLESS = 3.0
@@ -43,9 +43,11 @@ class Bar:
 
 
 # Set for under 1% of clean commits failing on real GPU noise, and under 0.5% once runs are repeated.
-FAIL_ONCE = Bar(score=5.0, standing=4.0)
-FAIL_REPEATED = Bar(score=2.3, standing=3.5)
+FAIL_ONCE = Bar(score=5.5, standing=4.0)
+FAIL_REPEATED = Bar(score=2.0, standing=4.0)
 SUSPECT = Bar(score=1.5, standing=3.0)
+# More series offer chance more groups, so a score loses this much for each e-fold past a small suite.
+CROWDING = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +136,8 @@ def _solo_bar(values: Floats, past: Floats, noise: Floats) -> tuple[Floats, Floa
     without = np.maximum((total[:, None] - squares) / known[:, None], noise[:, None] ** 2)
     without = np.minimum(without, spread[:, None] ** 2) + (unit**2 - spread**2)[:, None]
     outliers = past / np.sqrt(without)
-    return spread, unit, np.minimum(outlier_bar(outliers), plain_bar(outliers, unit))
+    least = least_bar(int((counted(past) > 0).sum()))
+    return spread, unit, np.minimum(outlier_bar(outliers, least), plain_bar(outliers, unit, least))
 
 
 def _find(moves: _Moves, costs: Costs) -> tuple[Mask, Mask]:
@@ -149,7 +152,7 @@ def _find(moves: _Moves, costs: Costs) -> tuple[Mask, Mask]:
     restless = np.abs(mean(moves.runs)) > RESTLESS * moves.unit
     disturbed = restless.sum() > 2 + RESTLESS_SHARE * len(restless)
     bar = np.where(disturbed & (known >= SETTLED), DISTURBED, 1) * moves.bar
-    sure, maybe = jumps >= bar, jumps >= SUSPECT_SHARE * moves.bar
+    sure, maybe = jumps >= bar, jumps >= np.minimum(SUSPECT_SHARE * bar, moves.bar)
 
     rows = np.flatnonzero(~np.isnan(rise))
     if len(rows) and (matters & (rise > 0)).any():
@@ -158,6 +161,7 @@ def _find(moves: _Moves, costs: Costs) -> tuple[Mask, Mask]:
         members = rows[group.members]
         members = members[(rise[members] > 0) & (typical[members] >= EARLY_MOVE / (2 + known[members]))]
         repeated = 2 * (counted(moves.runs[members]) > 1).sum() > len(members)
+        score = group.score - CROWDING * np.log(max(len(rows) / SMALL_SUITE, 1))
         for chosen, needed in ((sure, FAIL_REPEATED if repeated else FAIL_ONCE), (maybe, SUSPECT)):
-            chosen[members] |= group.score >= needed.score and group.standing >= needed.standing
+            chosen[members] |= score >= needed.score and group.standing >= needed.standing
     return sure & matters, maybe & matters

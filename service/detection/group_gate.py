@@ -23,24 +23,29 @@ SHARES = np.array([0.025, 0.1, 0.3, 0.95], np.float32)
 # A run may be this many times noisier than usual, with these chances.
 ROUGHNESS = np.array([1, 2, 4], np.float32)
 ROUGHNESS_CHANCES = np.array([0.85, 0.12, 0.03])
+# A residual beyond this many noise units is an outlier.
+OUTLIER = 3.0
 # The chance that a series has an outlier unlike any in its past, and that repeats of it agree.
 NEW_OUTLIER = 3e-3
 REPEATED_OUTLIER = 1e-4
 # The share of series with outliers in a disturbed run, and the chance of such a run.
 DISTURBED_SHARE = 0.2
-DISTURBED_CHANCE = 0.03
-# A past residual of at least this share of the present one is a precedent for it.
-PRECEDENT = 0.6
+DISTURBED_CHANCE = 0.1
+# A past outlier between these multiples of the present move is a precedent for it. A far larger one is not:
+# a series that sometimes takes twice as long has no excuse for a steady 10%.
+LEAST_PRECEDENT = 0.7
+MOST_PRECEDENT = 4.0
 # Runs close in time share their noise, so n of them count as n to this power.
-INDEPENDENCE = 0.7
+INDEPENDENCE = 0.9
+# The weight of the evidence left once shared noise is removed; the raw values have the rest.
+OWN_WEIGHT = 0.75
 # Residuals are cut off here, in noise units, so that one wild value cannot make a pattern.
 CLIP = 4.0
 # The upper quartile of a unit normal value's magnitude.
 QUARTILE = 1.15
 # The noise model already allows for about this many series moving as one.
 TOLERATED_REDUNDANCY = 4.0
-# It also allows for the outliers that come together, beyond this many noise units, in a suite of this size.
-OUTLIER = 3.0
+# It also allows for the outliers that come together in a suite of this size.
 SMALL_SUITE = 40
 # The 90th percentile of a unit normal value.
 NORMAL_DECILE = 1.28
@@ -93,9 +98,9 @@ def likeliest_group(past: Floats, runs: Floats, errors: Floats) -> Group:
     views = _weigh(runs, scale, past), _weigh(own_runs, own_scale, cleaned)
     clumping = _clumping(patterns)
     score, standing, members = 0.0, -np.inf, views[0].members
-    for view, seen in zip(views, (patterns, own_past), strict=True):
+    for view, seen, weight in zip(views, (patterns, own_past), (1 - OWN_WEIGHT, OWN_WEIGHT), strict=True):
         rows = view.members
-        score += view.score / max(_redundancy(seen[rows]), clumping) / 2
+        score += weight * view.score / max(_redundancy(seen[rows]), clumping)
         if len(rows):
             stands = _standing(own_units[rows], runs[rows], own_past[rows], scale[rows, 0], least[rows])
             standing, members = max((standing, members), (stands, rows), key=lambda pair: pair[0])
@@ -113,7 +118,9 @@ def _weigh(runs: Floats, scale: Floats, past: Floats) -> _Step:
     moved = np.exp(np.minimum(discount * ratio[:, :, 1:].sum(axis=2), MOST_EVIDENCE))
 
     # Axes from here: share, disturbed or not, roughness, size, series.
-    precedents = (np.abs(past) > np.maximum(PRECEDENT * mean(runs[:, 1:])[:, None], 2 * scale)).sum(axis=1)
+    move, seen = mean(runs[:, 1:])[:, None], np.abs(past)
+    alike = (seen > LEAST_PRECEDENT * move) & (seen <= MOST_PRECEDENT * np.abs(move))
+    precedents = (alike & (seen > OUTLIER * scale)).sum(axis=1)
     outlier = np.where(repeats > 1, REPEATED_OUTLIER, NEW_OUTLIER) + precedents / (1 + counted(past))
     outlier = np.stack([outlier, outlier + DISTURBED_SHARE * (1 - outlier)]).astype(np.float32)[:, None, None]
     noise = 1 - outlier + outlier * moved.mean(axis=1, keepdims=True)

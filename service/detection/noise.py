@@ -26,15 +26,21 @@ LEAST_UNIT = 0.005
 LEAST_BAR = 8.0
 # The same once a longer past has narrowed the unit.
 LEAST_SETTLED_BAR = 10.0
+# The gate has no later commit to back a jump, so it asks for more; but less once hundreds of series stayed quiet.
+SMALL_SUITE_BAR = 12.0
+LARGE_SUITE_BAR = 6.0
 # The wildest commits may be a slowdown and its revert, so they say nothing about noise.
 FORGIVEN = 2
 # A power-law tail through the median and the 90th percentile leaves 0.2% this many gaps further out.
 GAPS = 2.5
 # Those percentiles come from a few dozen commits, and may well be too low.
 MARGIN = 1.6
-# A plain change needs no estimate of the tail if it is this many units, and this many times any outlier seen.
-PLAIN_BAR = 18.0
+# A plain change needs no estimate of the tail if it is this many least bars, and this many times any outlier seen.
+PLAIN_BAR = 1.6
 UNHEARD_OF = 2.0
+# Only its peers' outliers count: series with up to this many times its unit, and at least this many series.
+PEER_NOISE = 1.5
+LEAST_PEERS = 40
 # With fewer commits than this the two percentiles give no slope.
 ENOUGH_FOR_TAIL = 8
 
@@ -70,13 +76,23 @@ def jump_unit(noise: Floats, values: Floats) -> Floats:
     return np.asarray(np.sqrt(noise**2 + LEAST_UNIT**2 + (prior**2 - PRIOR**2 / known) / known))
 
 
-def plain_bar(outliers: Floats, unit: Floats) -> Floats:
+def plain_bar(outliers: Floats, unit: Floats, least: float) -> Floats:
     """Per series, the units from which a jump is plainly a change, however far the tail may extend."""
-    largest = np.sort(np.fmax.reduce(np.abs(outliers), axis=0, initial=0))[:-FORGIVEN]
-    return np.asarray(np.maximum(PLAIN_CHANGE / unit, max(UNHEARD_OF * largest.max(initial=0), PLAIN_BAR)))
+    order = np.argsort(unit)
+    # Row i has each commit's largest outlier among the i + 1 quietest series.
+    largest = np.maximum.accumulate(np.nan_to_num(np.abs(outliers[order])), axis=0)
+    seen = np.sort(largest, axis=1)[:, :-FORGIVEN].max(axis=1, initial=0)
+    peers = np.clip(np.searchsorted(unit[order], PEER_NOISE * unit, side="right"), LEAST_PEERS, None)
+    unheard_of = UNHEARD_OF * seen[np.minimum(peers, len(unit)) - 1]
+    return np.asarray(np.maximum(PLAIN_CHANGE / unit, np.maximum(unheard_of, PLAIN_BAR * least)))
 
 
-def outlier_bar(outliers: Floats) -> float:
+def least_bar(count: int) -> float:
+    """The bar of a suite that has shown no outliers, which says more the more series it has."""
+    return float(max(SMALL_SUITE_BAR * np.cbrt(LEAST_PEERS / max(count, LEAST_PEERS)), LARGE_SUITE_BAR))
+
+
+def outlier_bar(outliers: Floats, least: float = LEAST_SETTLED_BAR) -> float:
     """The jump, in units, that hardly any commit reaches by noise, from series x commits of past jumps.
 
     It is read from the largest jump of each commit, so it rises with the number of series.
@@ -86,4 +102,4 @@ def outlier_bar(outliers: Floats) -> float:
     if len(largest) < ENOUGH_FOR_TAIL:
         return LEAST_BAR
     middle, high = np.quantile(np.maximum(largest, 1), [0.5, 0.9])
-    return float(max(MARGIN * high * (high / middle) ** GAPS, LEAST_SETTLED_BAR))
+    return float(max(MARGIN * high * (high / middle) ** GAPS, least))

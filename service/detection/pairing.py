@@ -25,6 +25,13 @@ RULED_OUT = math.log(1.25)
 RULED_OUT_CHANCE = 0.03
 # A slowdown with a p-value below this is worth another round.
 SUGGESTIVE = 0.1
+# Two tight clusters this far apart, each narrower than this share of the gap, need no rank test.
+PLAIN_GAP = math.log(1.5)
+TIGHT = 0.25
+# The most that chance may give such clusters if every series flips between two such modes, the worst case.
+# It allows fifty series at six rounds.
+PLAIN_FALSE_ALARMS = 0.0125
+PLAIN_ROUNDS = 6
 # The median's standard error, times the root of the count, per median absolute deviation.
 MEDIAN_ERROR = 1.86
 
@@ -62,22 +69,35 @@ def paired(
             found[Outcome.OPEN].append(Change(series, 1, math.nan, math.nan, 1.0, 0.0, math.inf, True))
             continue
         old, new = old[complete], new[complete]
-        outcome = _settle(old, new, effect, chance)
+        gap = _plain_gap(old, new, effect, count)
+        outcome = _settle(old, new, effect, chance, gap)
         change = _describe(costs, series, old, new)
         found[outcome].append(replace(change, worse=True) if outcome is Outcome.OPEN else change)
-        detectable[series] = _detectable(old, new, effect, chance)
+        plain = gap + old.max() - new.min() + _shift(old, new)
+        detectable[series] = min(_detectable(old, new, effect, chance), _fraction(plain))
     lists = (largest_first(found[o]) for o in (Outcome.SLOWER, Outcome.FASTER, Outcome.OPEN))
     return Gate(next(lists), next(lists), next(lists), detectable)
 
 
-def _settle(old: Floats, new: Floats, effect: float, chance: float) -> Outcome:
+def _plain_gap(old: Floats, new: Floats, effect: float, count: int) -> float:
+    """The gap between the two sides that settles the matter; infinite while the rounds are too few."""
+    if len(old) < PLAIN_ROUNDS or count * 0.25 ** len(old) > PLAIN_FALSE_ALARMS:
+        return math.inf
+    return max(PLAIN_GAP + effect, float(np.ptp(old)) / TIGHT, float(np.ptp(new)) / TIGHT)
+
+
+def _fraction(cost: float) -> float:
+    return math.expm1(cost) if cost < LARGEST_EXPONENT else math.inf
+
+
+def _settle(old: Floats, new: Floats, effect: float, chance: float, gap: float) -> Outcome:
     """Judge all the rounds; but a series once cleared stays so, or fifty would never be clear together."""
     if len(old) < FIRST_LOOK:
         return Outcome.OPEN
     shift = _shift(old, new)
-    if shift >= effect and _p_value(old + effect, new) <= chance:
+    if new.min() - old.max() >= gap or (shift >= effect and _p_value(old + effect, new) <= chance):
         return Outcome.SLOWER
-    if shift <= -effect and _p_value(new + effect, old) <= chance:
+    if old.min() - new.max() >= gap or (shift <= -effect and _p_value(new + effect, old) <= chance):
         return Outcome.FASTER
     looks = range(FIRST_LOOK, len(old) + 1)
     return Outcome.CLEARED if any(_clear(old[:n], new[:n], effect) for n in looks) else Outcome.OPEN
@@ -116,4 +136,4 @@ def _detectable(old: Floats, new: Floats, effect: float, chance: float) -> float
     while high - low > effect / 10 + 1e-4:
         middle = (low + high) / 2
         low, high = (low, middle) if _p_value(old, centred + middle) <= chance else (middle, high)
-    return float(np.expm1(min(high + effect, LARGEST_EXPONENT)))
+    return _fraction(high + effect)

@@ -213,3 +213,25 @@ def test_wrong_shapes_are_named():
         Table(np.ones((2, 3)), errors=np.ones((2, 2)))
     with pytest.raises(ValueError, match="repeats: expected 2 series"):
         gate(Table(np.ones((2, 3))), np.ones((3, 1)))
+
+
+@pytest.mark.parametrize("commits", [12, 30, 100])
+@pytest.mark.parametrize("noise", [0.002, 0.005])
+def test_one_quiet_case_of_hundreds_fails_at_a_tenth_slower(commits, noise):
+    values = noisy(300, commits, noise)
+    values[123, -1] *= 1.1
+    assert [change.series for change in gate(Table(values)).slower] == [123]
+
+
+def test_the_outliers_of_noisy_cases_do_not_excuse_a_quiet_one():
+    values = noisy(300, 40, np.repeat([0.003, 0.03], 150)[:, None])
+    values[np.arange(200, 206), np.arange(5, 35, 5)] *= 3
+    values[5, -1] *= 1.25
+    assert [change.series for change in gate(Table(values)).slower] == [5]
+
+
+def test_far_larger_outliers_are_no_precedent_for_a_repeated_step():
+    values = noisy(40, 52, 0.003)
+    values[7, 4:45:9] *= 2
+    values[7, -3:] *= 1.1
+    assert [change.series for change in gate(Table(values[:, :-2]), values[:, -2:]).slower] == [7]

@@ -74,3 +74,19 @@ def test_the_rank_tests_are_exact():
     old, new = np.random.default_rng(0).normal(0, 1, (2, 9))
     assert signed_rank(new - old) == pytest.approx(stats.wilcoxon(new, old, alternative="greater").pvalue)
     assert two_sample(old[:5], new[:5] + 100) == pytest.approx(1 / 252)
+
+
+@pytest.mark.parametrize("slow", [1, 50])
+def test_a_doubling_with_tight_rounds_is_confirmed_in_six_among_fifty(slow):
+    baseline, candidate = np.exp(np.random.default_rng(0).normal(0, 0.02, (2, 50, 6)))
+    candidate[:slow] *= 2
+    result = paired(baseline, candidate)
+    assert sorted(change.series for change in result.slower) == list(range(slow))
+    assert result.detectable[0] < 1
+    assert len(paired(candidate, baseline).faster) == slow
+    assert paired(baseline[:, :5], candidate[:, :5]).slower == ()
+
+
+def test_a_doubling_with_scattered_rounds_needs_more_of_them():
+    baseline = np.tile(np.linspace(1, 1.2, 6), (50, 1))
+    assert paired(baseline, 2 * baseline).slower == ()
