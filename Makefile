@@ -22,7 +22,7 @@ $(VENV)/bin/python: | prerequisites
 
 # With an NVIDIA driver present, the demo runs on the GPU and needs CuPy for that driver.
 $(VENV)/.demo: EXTRAS = $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: *\(1[23]\)\..*/[cuda\1]/p')
-$(VENV)/.test: EXTRAS = [test,postgres,$(if $(shell nvidia-smi 2>/dev/null | grep 'CUDA Version: *12'),cuda12,cuda13)]
+$(VENV)/.test: EXTRAS = [test,fleet,postgres,$(if $(shell nvidia-smi 2>/dev/null | grep 'CUDA Version: *12'),cuda12,cuda13)]
 $(VENV)/.lint: EXTRAS = [lint]
 
 $(VENV)/.%: pyproject.toml constraints.txt | prerequisites $(VENV)/bin/python

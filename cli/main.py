@@ -15,15 +15,23 @@ from . import (
     bisect,
     check,
     compare,
+    db,
     demo,
     doctor,
+    enqueue,
+    export,
     init,
+    jobs,
+    notify,
     project,
     report,
     repro,
     run,
     serve,
     token,
+    upload,
+    watch,
+    worker,
 )
 
 _LOG_LINES = 15
@@ -34,16 +42,24 @@ for command in (
     init.init,
     check.check,
     run.run,
+    watch.watch,
+    upload.upload,
     report.report,
+    export.export,
     repro.repro,
     compare.compare,
     bisect.bisect,
     analyze.analyze,
     serve.serve,
+    enqueue.enqueue,
+    worker.worker,
     doctor.doctor,
 ):
     app.command()(command)
 app.add_typer(alerts.app, name="alerts")
+app.add_typer(jobs.app, name="jobs")
+app.add_typer(notify.app, name="notify")
+app.add_typer(db.app, name="db")
 app.add_typer(project.app, name="project")
 app.add_typer(token.app, name="token")
 

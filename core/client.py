@@ -11,7 +11,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from . import settings
 from .errors import ConflictError, InputError, NormwatchError, NotFoundError, UnavailableError
-from .report import Alert, AlertPage, Report, Sensitivity, Triage
+from .page import Page
+from .report import Alert, Report, Sensitivity, Triage
 from .run import Run
 from .words import AlertState
 
@@ -37,14 +38,14 @@ class Client:
         self._headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
 
     def prepare(self, default_branch: str) -> None:
-        self._call("GET", "/access", dict)
+        self.call("GET", "/access", dict)
 
     def submit(self, runs: Sequence[Run]) -> None:
         # With an id, a retry of a request that did arrive stores nothing twice.
         runs = [run if run.id else run.model_copy(update={"id": uuid.uuid4().hex}) for run in runs]
         for position, run in enumerate(runs):
             try:
-                self._call("POST", "/runs", dict, content=run.to_json())
+                self.call("POST", "/runs", dict, content=run.to_json())
             except NormwatchError as error:
                 raise type(error)(f"{error}\n{self._keep(runs[position:])}") from None
 
@@ -52,27 +53,31 @@ class Client:
         """The server does this in the background."""
 
     def runs(self, sha: str) -> list[Run]:
-        return self._call("GET", f"/commits/{quote(sha, safe='')}/runs", list[Run])
+        return self.call("GET", f"/commits/{quote(sha, safe='')}/runs", list[Run])
 
     def report(self, sha: str) -> Report:
-        return self._call("GET", f"/commits/{quote(sha, safe='')}/report", Report)
+        return self.call("GET", f"/commits/{quote(sha, safe='')}/report", Report)
 
     def sensitivity(self, sha: str) -> list[Sensitivity]:
-        return self._call("GET", f"/commits/{quote(sha, safe='')}/sensitivity", list[Sensitivity])
+        return self.call("GET", f"/commits/{quote(sha, safe='')}/sensitivity", list[Sensitivity])
 
     def alerts(self, states: Sequence[AlertState] = ()) -> list[Alert]:
-        found: list[Alert] = []
+        return self.every("/alerts", Page[Alert], state=[state.value for state in states])
+
+    def triage(self, alert: int, change: Triage) -> Alert:
+        return self.call("PATCH", f"/alerts/{alert}", Alert, content=change.model_dump_json())
+
+    def every(self, path: str, reply: type[Page[Reply]], **query: Any) -> list[Reply]:
+        """The items of all of a list's pages."""
+        found: list[Reply] = []
         while True:
-            query = {"state": [state.value for state in states], "offset": len(found)}
-            page = self._call("GET", "/alerts", AlertPage, params=query)
+            page = self.call("GET", path, reply, params=query | {"offset": len(found)})
             found += page.items
             if not page.next:
                 return found
 
-    def triage(self, alert: int, change: Triage) -> Alert:
-        return self._call("PATCH", f"/alerts/{alert}", Alert, content=change.model_dump_json())
-
-    def _call(self, method: str, path: str, reply: type[Reply], **request: Any) -> Reply:
+    def call(self, method: str, path: str, reply: type[Reply], **request: Any) -> Reply:
+        """`path` is under the project's. It is tried again if the server is down, so it must be safe to repeat."""
         response = self._send(method, path, **request)
         if response.is_success:
             try:

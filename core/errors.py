@@ -19,6 +19,10 @@ class ConflictError(InputError):
     """The request contradicts what is stored."""
 
 
+class TooLargeError(InputError):
+    """Past a stated limit on size."""
+
+
 class UnavailableError(NormwatchError):
     """A device, compiler, database or server that the work needs cannot be used."""
 

@@ -14,6 +14,7 @@ class Reason(Word):
 
     NO_RESULTS = "no_results"
     NOT_BUILT = "not_built"
+    AWAITING_SHARDS = "awaiting_shards"
     NO_BASELINE = "no_baseline"
     MISSING_CASES = "missing_cases"
     AWAITING_CONFIRMATION = "awaiting_confirmation"
@@ -67,6 +68,8 @@ class Counts(BaseModel):
     missing: int = 0
     numbers_compared: int = 0
     numbers_changed: int = 0
+    shards_expected: int = 0
+    shards_arrived: int = 0
 
 
 class Comparison(BaseModel):
@@ -98,6 +101,7 @@ class Report(BaseModel):
     commit: str
     message: str | None = None
     branch: str | None = None
+    pull_request: int | None = None
     verdict: Verdict
     summary: str
     # For each kind of finding, what the affected cases share.
@@ -106,6 +110,10 @@ class Report(BaseModel):
     # Findings whose alert was accepted or called a false alarm. They do not fail the commit.
     excused: list[Finding] = Field(default_factory=list)
     environments: list[EnvironmentReport] = Field(default_factory=list)
+
+    @property
+    def awaits_shards(self) -> bool:
+        return any(each.reason is Reason.AWAITING_SHARDS for each in self.environments)
 
 
 class Sensitivity(CaseName):
@@ -139,11 +147,6 @@ class Alert(BaseModel):
     possible_causes: list[str] = Field(default_factory=list)
     resolved_by: str | None = None
     events: list[AlertEvent] = Field(default_factory=list)
-
-
-class AlertPage(BaseModel):
-    items: list[Alert]
-    next: str | None = None
 
 
 class Triage(Record):

@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from .case import label
+from .limits import MAX_RESULTS, MAX_SAMPLES
 from .words import FlagKind, Suite
 
 # PostgreSQL cannot store NUL in text.
@@ -30,6 +31,7 @@ Phrase = Annotated[str, StringConstraints(max_length=2000, pattern=_NO_NUL)]
 Text = Annotated[str, StringConstraints(max_length=MAX_TEXT, pattern=_NO_NUL)]
 Number = Annotated[float, Strict(), Field(allow_inf_nan=False, ge=-_MAX_NUMBER, le=_MAX_NUMBER)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
+Serial = Annotated[int, Strict(), Field(ge=1, lt=2**31)]
 ParamValue = Phrase | StrictBool | StrictInt | Number
 
 _PER_SECOND = {
@@ -73,6 +75,8 @@ class Ancestor(Record):
 
 class Commit(Ancestor):
     branch: Key | None = None
+    # The number of its pull request, or the iid of its merge request.
+    pull_request: Serial | None = None
     # Parent links of earlier commits, so that a baseline is found across unmeasured ones.
     ancestors: list[Ancestor] = Field(default_factory=list, max_length=10_000)
 
@@ -108,7 +112,7 @@ class Metric(Record):
     """Times are converted to seconds, and `value` defaults to the median of the samples."""
 
     unit: Annotated[str, StringConstraints(max_length=50, pattern=_NO_NUL)] = ""
-    samples: list[Number] = Field(default_factory=list, max_length=100_000)
+    samples: list[Number] = Field(default_factory=list, max_length=MAX_SAMPLES)
     value: Number | None = None
     better: Literal["lower", "higher"] = "lower"
     # Numbers from different ways of timing are not comparable, so each has its own history.
@@ -117,7 +121,7 @@ class Metric(Record):
     # The state of the device while sampling: clocks, throttling, other processes, samples set aside.
     conditions: dict[Key, Phrase] = Field(default_factory=dict)
     # In a confirmation, the baseline's value in each round. `samples` then has this commit's.
-    baseline_samples: list[Number] = Field(default_factory=list, max_length=100_000)
+    baseline_samples: list[Number] = Field(default_factory=list, max_length=MAX_SAMPLES)
 
     @model_validator(mode="after")
     def _settle(self) -> "Metric":
@@ -188,7 +192,16 @@ class Run(Record):
     suite: Suite | None = None
     # Set in a confirmation: the baseline that was measured turn by turn with this commit.
     paired_with: Sha | None = None
-    results: list[Result] = Field(default_factory=list, max_length=200_000)
+    # How many runs with different cases make up the commit's results, and optionally which of them this is.
+    shards: Serial | None = None
+    shard: Serial | None = None
+    results: list[Result] = Field(default_factory=list, max_length=MAX_RESULTS)
+
+    @model_validator(mode="after")
+    def _is_one_of_its_shards(self) -> "Run":
+        if self.shard and self.shard > (self.shards or 0):
+            raise ValueError("shard must be between 1 and shards")
+        return self
 
     @model_validator(mode="after")
     def _has_each_case_once(self) -> "Run":

@@ -17,6 +17,15 @@ def token() -> str | None:
     return os.environ.get("NORMWATCH_TOKEN", "").strip() or None
 
 
+def broker_url() -> str | None:
+    return os.environ.get("NORMWATCH_BROKER_URL") or None
+
+
+def public_url() -> str | None:
+    """The server's address as people reach it, for links."""
+    return os.environ.get("NORMWATCH_PUBLIC_URL", "").rstrip("/") or None
+
+
 def cache_folder() -> Path:
     chosen = os.environ.get("NORMWATCH_CACHE_DIR")
     return Path(chosen).absolute() if chosen else _user_folder("XDG_CACHE_HOME", ".cache")

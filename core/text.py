@@ -2,12 +2,14 @@
 
 import codecs
 import gzip
+import io
 import re
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from .errors import InputError
+from .errors import InputError, TooLargeError
+from .limits import MAX_BYTES, mebibytes
 
 _GZIP = b"\x1f\x8b"
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -17,15 +19,31 @@ def read_text(path: Path) -> str:
     """Read a file as editors save it: UTF-8 with or without a BOM, or UTF-16. It may be gzipped."""
     try:
         data = path.read_bytes()
-        data = gzip.decompress(data) if data.startswith(_GZIP) else data
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+    return decoded(unzipped(data, str(path)), str(path))
+
+
+def unzipped(data: bytes, name: str, limit: int = MAX_BYTES) -> bytes:
+    """Data that is not gzipped is returned as it is. `name` is for messages."""
+    if not data.startswith(_GZIP):
+        return data
+    try:
+        data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limit + 1)
     except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
+        raise InputError(f"{name}: cannot be read as gzip: {error}") from None
+    if len(data) > limit:
+        raise TooLargeError(f"{name} is over the limit of {mebibytes(limit)} once decompressed")
+    return data
+
+
+def decoded(data: bytes, name: str) -> str:
     encoding = _encoding(data)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
         line = data[: error.start].count(b"\n") + 1
-        raise InputError(f"{path}: line {line} is not valid text; save the file as UTF-8") from None
+        raise InputError(f"{name}: line {line} is not valid text; save the file as UTF-8") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -55,6 +55,17 @@ class AlertState(Word):
     WITHDRAWN = "withdrawn"
 
 
+class Scope(Word):
+    """What a token may do. Each includes those before it."""
+
+    READ = "read"
+    WRITE = "write"
+    ADMIN = "admin"
+
+    def allows(self, needed: "Scope") -> bool:
+        return list(Scope).index(self) >= list(Scope).index(needed)
+
+
 class Suite(Word):
     CHECKS = "checks"
     LATENCY = "latency"

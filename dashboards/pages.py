@@ -16,7 +16,8 @@ from starlette.middleware.gzip import GZipMiddleware
 from ..core import report_text, text
 from ..core.errors import NormwatchError
 from ..service import alerts, overview, reports
-from ..service.api.access import Viewer, database_of
+from ..service.api.access import Reader as Viewer
+from ..service.api.access import database_of
 from ..service.api.app import error_reply, status_and_message
 from . import figures
 

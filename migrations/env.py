@@ -3,11 +3,11 @@
 from alembic import context
 
 # Alembic loads this file by its path, so a relative import would not resolve.
-from normwatch.service.models import Base
+from normwatch.service.tables import metadata
 
 context.configure(
     connection=context.config.attributes["connection"],
-    target_metadata=Base.metadata,
+    target_metadata=metadata,
     # SQLite alters a table by copying it.
     render_as_batch=True,
     transactional_ddl=True,

@@ -1,7 +1,6 @@
 """Lists alerts, and records people's triage."""
 
 from collections.abc import Sequence
-from datetime import timezone
 
 from sqlalchemy import Select, select
 from sqlalchemy.orm import Session, joinedload, selectinload
@@ -13,10 +12,9 @@ from ..core.words import AlertState
 from . import commits
 from .catalogue import Catalogue
 from .judging.alerting import SYSTEM, AlertUpdate
-from .models import Alert, AlertEvent, Project
+from .models import MAX_ID, Alert, AlertEvent, Project
 
 ACTIVE = (AlertState.OPEN, AlertState.ACKNOWLEDGED)
-_MAX_ID = 2**31 - 1
 
 
 def listed(
@@ -72,21 +70,14 @@ def _of(project: Project) -> Select[Alert]:
 
 
 def _row(session: Session, project: Project, id: int) -> Alert:
-    if not 0 < id <= _MAX_ID or not (alert := session.scalar(_of(project).where(Alert.id == id))):
+    if not 0 < id <= MAX_ID or not (alert := session.scalar(_of(project).where(Alert.id == id))):
         raise NotFoundError(f'the project "{project.name}" has no alert {id}')
     return alert
 
 
 def _shown(alert: Alert) -> report.Alert:
     events = [
-        # SQLite forgets the time zone.
-        report.AlertEvent(
-            at=each.at.replace(tzinfo=each.at.tzinfo or timezone.utc),
-            by=each.by,
-            state=AlertState(each.state),
-            note=each.note,
-        )
-        for each in alert.events
+        report.AlertEvent(at=each.at, by=each.by, state=AlertState(each.state), note=each.note) for each in alert.events
     ]
     return report.Alert(
         id=alert.id,

@@ -1,6 +1,6 @@
 """Stores commits and their parent links."""
 
-from sqlalchemy import insert, select, update
+from sqlalchemy import func, insert, select, update
 from sqlalchemy.orm import Session
 
 from ..core import run as document
@@ -61,6 +61,13 @@ def record(session: Session, project: Project, commit: document.Commit) -> tuple
         for sha, id, parents_text, branch in session.execute(inserted, new):
             nodes[sha] = Node(id, tuple(parents_text.split()), branch)
             changed.add(sha)
+
+    if commit.pull_request:
+        # A commit can be in several; the newest counts, whichever arrives first.
+        older = func.coalesce(Commit.pull_request, 0) < commit.pull_request
+        session.execute(
+            update(Commit).where(Commit.id == nodes[commit.sha].id, older).values(pull_request=commit.pull_request)
+        )
 
     after = Graph(nodes, project.default_branch)
     after.depth  # noqa: B018 (refuses a cycle)

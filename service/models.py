@@ -1,4 +1,4 @@
-"""The tables. Only the revisions in migrations/ create or change them.
+"""The tables of projects and results. Only the revisions in migrations/ create or change tables.
 
 A run's document is the record. Its packed columns, and the judgements, findings and alerts, are derived.
 """
@@ -11,15 +11,20 @@ from sqlalchemy import (
     JSON,
     ColumnElement,
     DateTime,
+    Dialect,
     ForeignKey,
     Index,
     Integer,
     MetaData,
     Text,
+    TypeDecorator,
     UniqueConstraint,
     bindparam,
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+# Ids are 32-bit in PostgreSQL, which refuses to compare them with anything much larger.
+MAX_ID = 2**31 - 1
 
 
 def now() -> datetime:
@@ -34,15 +39,28 @@ def among(column: Any, ids: Iterable[int]) -> ColumnElement[bool]:
     return condition
 
 
+class Moment(TypeDecorator[datetime]):
+    """A time in UTC. SQLite would forget the zone."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(timezone.utc)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and (value.astimezone(timezone.utc) if value.tzinfo else value.replace(tzinfo=timezone.utc))
+
+
 Id = Annotated[int, mapped_column(primary_key=True)]
 ProjectId = Annotated[int, mapped_column(ForeignKey("projects.id"))]
 CommitId = Annotated[int, mapped_column(ForeignKey("commits.id"))]
 EnvironmentId = Annotated[int, mapped_column(ForeignKey("environments.id"))]
-Created = Annotated[datetime, mapped_column(DateTime(timezone=True), default=now)]
+Created = Annotated[datetime, mapped_column(default=now)]
 
 
 class Base(DeclarativeBase):
-    type_annotation_map: ClassVar = {str: Text, dict[str, Any]: JSON, list[Any]: JSON}
+    type_annotation_map: ClassVar = {str: Text, datetime: Moment, dict[str, Any]: JSON, list[Any]: JSON}
     # Named, so that a later migration can alter them on SQLite too.
     metadata = MetaData(
         naming_convention={
@@ -61,6 +79,8 @@ class Project(Base):
     name: Mapped[str] = mapped_column(unique=True)
     public: Mapped[bool] = mapped_column(default=False)
     default_branch: Mapped[str] = mapped_column(default="main")
+    # What workers clone, and what links to commits and diffs are made from.
+    repo_url: Mapped[str | None]
     # Pairs of a selection ("" for every case) and a fraction. The last that matches applies.
     min_effects: Mapped[list[Any]] = mapped_column(default=list)
     # Old names or labels of cases, and their new ones.
@@ -77,7 +97,10 @@ class Token(Base):
     project_id: Mapped[ProjectId]
     name: Mapped[str]
     digest: Mapped[str] = mapped_column(unique=True)
+    scope: Mapped[str]
     created_at: Mapped[Created]
+    expires_at: Mapped[datetime | None]
+    revoked_at: Mapped[datetime | None]
 
 
 class Environment(Base):
@@ -102,6 +125,7 @@ class Commit(Base):
     # Hashes with spaces between, first parent first.
     parents: Mapped[str]
     branch: Mapped[str | None]
+    pull_request: Mapped[int | None]
     message: Mapped[str | None]
 
 

@@ -41,11 +41,13 @@ class State(IntEnum):
 
 @dataclass(frozen=True)
 class Remarks:
-    """What few cases have, by case id, and the suite that was asked for."""
+    """What few cases have, by case id, and the suite and shard that were asked for."""
 
     flags: list[tuple[int, FlagRecord]]
     skipped: dict[int, str]
     suite: str | None
+    shards: int | None
+    shard: int | None
 
 
 def pack(run: Run, case_ids: Sequence[int], series_ids: Mapping[SeriesKey, int]) -> dict[str, bytes]:
@@ -68,6 +70,8 @@ def pack(run: Run, case_ids: Sequence[int], series_ids: Mapping[SeriesKey, int])
             (id, flag.model_dump(mode="json", exclude_none=True)) for id, result in results for flag in result.flags
         ],
         "suite": run.suite,
+        "shards": run.shards,
+        "shard": run.shard,
         "skipped": [(id, result.skipped) for id, result in results if result.skipped],
     }
     cases = np.array([(id, _state(result), _digest(result), _score(result)) for id, result in results], CASE)
@@ -80,6 +84,8 @@ def unpack_remarks(packed: bytes) -> Remarks:
         [(id, FlagRecord.model_validate(flag)) for id, flag in remarks["flags"]],
         dict(remarks["skipped"]),
         remarks["suite"],
+        remarks["shards"],
+        remarks["shard"],
     )
 
 

@@ -53,6 +53,7 @@ def of_commit(session: Session, project: Project, sha: str) -> shown.Report:
         commit=commit.sha,
         message=commit.message,
         branch=commit.branch,
+        pull_request=commit.pull_request,
         verdict=verdict,
         summary=_summary(verdict, findings, environments),
         shared=shared,
@@ -143,6 +144,7 @@ def _summary(
     return {
         None: f"Nothing got worse since {baseline}.",
         Reason.NOT_BUILT: "This commit does not build.",
+        Reason.AWAITING_SHARDS: f"{counts.shards_arrived} of {counts.shards_expected} shards have arrived.",
         Reason.NO_RESULTS: "No case ran.",
         Reason.NO_BASELINE: "No case failed, but there is no measured ancestor to compare with.",
         Reason.MISSING_CASES: f"{counts.missing:,} of {counts.baseline_ran:,} cases of {baseline} have no result.",

@@ -1,25 +1,54 @@
-"""Tokens that read and write one project. Only their digests are stored."""
+"""Tokens, each for one project. Only their digests are stored."""
 
 import hashlib
 import secrets
+from datetime import datetime
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, or_, select
 from sqlalchemy.orm import Session
 
-from .models import Project, Token
+from ..core.errors import NotFoundError
+from ..core.words import Scope
+from .models import MAX_ID, Project, Token, now
 
 
-def create(session: Session, project: Project, name: str | None = None) -> str:
+def create(
+    session: Session,
+    project: Project,
+    name: str | None = None,
+    scope: Scope = Scope.WRITE,
+    expires_at: datetime | None = None,
+) -> str:
     secret = "nw_" + secrets.token_urlsafe(32)
-    digest = _digest(secret)
-    session.add(Token(project_id=project.id, name=name or digest[:8], digest=digest))
+    hashed = digest(secret)
+    session.add(
+        Token(project_id=project.id, name=name or hashed[:8], digest=hashed, scope=scope, expires_at=expires_at)
+    )
     return secret
 
 
 def find(session: Session, secret: str) -> Token | None:
-    return session.scalar(select(Token).where(Token.digest == _digest(secret)))
+    """Only a token that is in force."""
+    return session.scalar(select(Token).where(Token.digest == digest(secret), in_force()))
 
 
-def _digest(secret: str) -> str:
+def in_force() -> ColumnElement[bool]:
+    return Token.revoked_at.is_(None) & or_(Token.expires_at.is_(None), Token.expires_at > now())
+
+
+def listed(session: Session, project: Project, offset: int = 0, limit: int | None = None) -> list[Token]:
+    query = select(Token).where(Token.project_id == project.id).order_by(Token.id)
+    return list(session.scalars(query.offset(offset).limit(limit)))
+
+
+def revoke(session: Session, project: Project, id: int) -> Token:
+    token = session.get(Token, id) if 0 < id <= MAX_ID else None
+    if not token or token.project_id != project.id:
+        raise NotFoundError(f'the project "{project.name}" has no token {id}')
+    token.revoked_at = token.revoked_at or now()
+    return token
+
+
+def digest(secret: str) -> str:
     # 256 random bits cannot be guessed, so a slow hash would add nothing.
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

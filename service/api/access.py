@@ -1,8 +1,7 @@
 """Who may do what. A route states its permission by the type of a parameter."""
 
-import base64
-import binascii
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -10,9 +9,12 @@ from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from sqlalchemy.orm import Session
 
+from ...core.words import Scope
 from .. import projects, tokens
 from ..database import Database
 from ..models import Project, Token
+
+PREFIX = "/api/v1/projects/{project}"
 
 Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
@@ -31,6 +33,11 @@ class Writing:
     project: str
     token_name: str
 
+    @contextmanager
+    def locked(self) -> Iterator[tuple[Session, Project]]:
+        with self.database.writing() as session:
+            yield session, projects.get(session, self.project, lock=True)
+
 
 def database_of(request: Request) -> Database:
     database: Database = request.app.state.database
@@ -38,50 +45,40 @@ def database_of(request: Request) -> Database:
 
 
 def _reader(project: str, request: Request, bearer: Bearer) -> Iterator[Reading]:
-    yield from _reading(request, project, bearer.credentials if bearer else None, "Bearer")
-
-
-def _viewer(project: str, request: Request, bearer: Bearer) -> Iterator[Reading]:
-    """A browser gives the token as the password of HTTP Basic authentication."""
-    secret = bearer.credentials if bearer else _basic_password(request.headers.get("Authorization", ""))
-    yield from _reading(request, project, secret, 'Basic realm="normwatch: the password is a token"')
+    with database_of(request).reading() as session:
+        found = projects.find(session, project)
+        if not (found and found.public):
+            _authorised(session, found, bearer, Scope.READ)
+        assert found
+        yield Reading(session, found)
 
 
 def _writer(project: str, request: Request, bearer: Bearer) -> Writing:
-    with database_of(request).reading() as session:
-        token = _authorised(session, projects.find(session, project), bearer.credentials if bearer else None, "Bearer")
-        return Writing(database_of(request), project, token.name)
+    return _writing(database_of(request), project, bearer, Scope.WRITE)
 
 
-def _reading(request: Request, name: str, secret: str | None, challenge: str) -> Iterator[Reading]:
-    with database_of(request).reading() as session:
-        project = projects.find(session, name)
-        if not (project and project.public):
-            _authorised(session, project, secret, challenge)
-        assert project
-        yield Reading(session, project)
+def _admin(project: str, request: Request, bearer: Bearer) -> Writing:
+    return _writing(database_of(request), project, bearer, Scope.ADMIN)
 
 
-def _authorised(session: Session, project: Project | None, secret: str | None, challenge: str) -> Token:
+def _writing(database: Database, project: str, bearer: Bearer, needed: Scope) -> Writing:
+    with database.reading() as session:
+        return Writing(database, project, _authorised(session, projects.find(session, project), bearer, needed).name)
+
+
+def _authorised(session: Session, project: Project | None, bearer: Bearer, needed: Scope) -> Token:
     """An unknown project is refused like a private one, so that names cannot be probed."""
-    token = tokens.find(session, secret) if secret else None
-    if token and project and token.project_id == project.id:
-        return token
-    # A browser asks for another password only after a 401.
-    if token and challenge == "Bearer":
+    if not bearer:
+        raise HTTPException(401, "a token is needed, or there is no such project", {"WWW-Authenticate": "Bearer"})
+    if not (token := tokens.find(session, bearer.credentials)):
+        raise HTTPException(401, "this token is unknown, revoked or expired", {"WWW-Authenticate": "Bearer"})
+    if not project or token.project_id != project.id:
         raise HTTPException(403, "this token belongs to another project")
-    problem = "this token is not valid for the project" if secret else "a token is needed, or there is no such project"
-    raise HTTPException(401, problem, {"WWW-Authenticate": challenge})
-
-
-def _basic_password(header: str) -> str | None:
-    scheme, _, encoded = header.partition(" ")
-    try:
-        return base64.b64decode(encoded).decode().partition(":")[2] if scheme.lower() == "basic" else None
-    except (binascii.Error, ValueError):
-        return None
+    if not Scope(token.scope).allows(needed):
+        raise HTTPException(403, f"this needs a token with the {needed} scope, and this one has {token.scope}")
+    return token
 
 
 Reader = Annotated[Reading, Depends(_reader)]
-Viewer = Annotated[Reading, Depends(_viewer)]
 Writer = Annotated[Writing, Depends(_writer)]
+Admin = Annotated[Writing, Depends(_admin)]

@@ -9,31 +9,32 @@ from typing import Any
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from sqlalchemy import select
 from starlette.exceptions import HTTPException
 
-from ...core.errors import ConflictError, InputError, NormwatchError, NotFoundError
-from ...core.report import Triage
+from ...core.errors import ConflictError, InputError, NormwatchError, NotFoundError, TooLargeError
 from ...core.validation import explain
+from ..background import working
 from ..database import Database
-from ..reviewer import reviewing
-from .routes import router
+from . import exports, hooks, imports, jobs, notifications, routes, workers
+from .bodies import DOCUMENTED
+from .operations import add_operations
 
-_STATUSES = {NotFoundError: 404, ConflictError: 409, InputError: 422}
+_STATUSES = {NotFoundError: 404, ConflictError: 409, TooLargeError: 413, InputError: 422}
 
 
 class Api(FastAPI):
     def openapi(self) -> dict[str, Any]:
         document = super().openapi()
-        schema = Triage.model_json_schema(ref_template="#/components/schemas/{model}")
-        document["components"]["schemas"] |= schema.pop("$defs", {}) | {Triage.__name__: schema}
+        for model in DOCUMENTED:
+            schema = model.model_json_schema(ref_template="#/components/schemas/{model}")
+            document["components"]["schemas"] |= schema.pop("$defs", {}) | {model.__name__: schema}
         return document
 
 
 def create_api(database: Database) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with reviewing(database):
+        with working(database):
             yield
 
     # FastAPI's own documentation pages load their scripts from another site.
@@ -46,14 +47,9 @@ def create_api(database: Database) -> FastAPI:
         separate_input_output_schemas=False,
     )
     app.state.database = database
-    app.include_router(router)
-
-    @app.get("/healthz")
-    def health() -> dict[str, str]:
-        with database.reading() as session:
-            session.execute(select(1))
-        return {"status": "ok"}
-
+    for each in (routes, imports, exports, notifications, jobs, workers, hooks):
+        app.include_router(each.router)
+    add_operations(app, database)
     app.add_exception_handler(NormwatchError, error_reply)
     app.add_exception_handler(RequestValidationError, error_reply)
     return app

@@ -2,19 +2,21 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel
 
 from ...core.errors import InputError
-from ...core.report import Alert, AlertPage, Report, Sensitivity, Triage
+from ...core.page import Page
+from ...core.report import Alert, Report, Sensitivity, Triage
 from ...core.run import Run
 from ...core.text import either
 from ...core.words import FINDING_KINDS, AlertState
 from .. import alerts, ingest, projects, reports
-from .access import Reader, Writer
-from .bodies import Body, documented, parsed
+from .access import PREFIX, Reader, Writer
+from .bodies import Body, ResultsBody, documented, parsed
+from .paging import Paging
 
-router = APIRouter(prefix="/api/v1/projects/{project}")
+router = APIRouter(prefix=PREFIX)
 
 
 class Stored(BaseModel):
@@ -35,7 +37,7 @@ def check_access(writer: Writer) -> Access:
 
 
 @router.post("/runs", status_code=201, openapi_extra=documented(Run))
-def store_run(writer: Writer, body: Body, response: Response) -> Stored:
+def store_run(writer: Writer, body: ResultsBody, response: Response) -> Stored:
     """Stores all of the run or none of it. The same run again gives 200, and its id with other content 409."""
     run = parsed(Run, body)
     with writer.database.writing() as session:
@@ -68,19 +70,15 @@ def get_sensitivity(reader: Reader, sha: str) -> list[Sensitivity]:
 @router.get("/alerts")
 def list_alerts(
     reader: Reader,
-    request: Request,
+    paging: Paging,
     state: Annotated[list[AlertState], Query(default_factory=list)],
     kind: Annotated[list[str], Query(default_factory=list)],
     commit: str | None = None,
-    offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
-) -> AlertPage:
+) -> Page[Alert]:
     """Open ones first, and worst first. `next` is the path of the following page."""
     if unknown := set(kind) - set(FINDING_KINDS):
         raise InputError(f'kind: unknown "{min(unknown)[:80]}"; use {either(FINDING_KINDS)}')
-    items = alerts.listed(reader.session, reader.project, state, kind, commit, offset, limit + 1)
-    following = request.url.include_query_params(offset=offset + limit)
-    return AlertPage(items=items[:limit], next=f"{following.path}?{following.query}" if len(items) > limit else None)
+    return paging.page(alerts.listed(reader.session, reader.project, state, kind, commit, paging.offset, paging.fetch))
 
 
 @router.get("/alerts/{id}")

@@ -83,6 +83,8 @@ def compare(evidence: Evidence, sha: str) -> Judged:
             skipped=len(now.cases) - len(now.ran),
             still_failing=still_failing,
             known=len(known),
+            shards_expected=now.shards_expected,
+            shards_arrived=now.shards_arrived,
         ),
         suspects=list(changes.suspects.values()),
         unsure=list(changes.unsure.values()),
@@ -92,6 +94,8 @@ def compare(evidence: Evidence, sha: str) -> Judged:
         comparison.unmeasured = unmeasured_since(evidence, sha, baseline)[-_LISTED:]
     if baseline and sha in evidence.measured:
         _note_differences(evidence, sha, baseline, comparison)
+    if now.shards_arrived < now.shards_expected:
+        comparison.missing, comparison.counts.missing = [], 0
     comparison.reason = _reason(evidence, sha, comparison)
     return Judged(comparison, findings)
 
@@ -156,6 +160,8 @@ def _note_differences(evidence: Evidence, sha: str, baseline: str, comparison: C
 def _reason(evidence: Evidence, sha: str, comparison: Comparison) -> Reason | None:
     if sha in evidence.unbuilt:
         return Reason.NOT_BUILT
+    if comparison.counts.shards_arrived < comparison.counts.shards_expected:
+        return Reason.AWAITING_SHARDS
     if sha not in evidence.measured:
         return Reason.NO_RESULTS
     if not comparison.baseline:

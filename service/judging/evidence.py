@@ -34,6 +34,8 @@ class Outcomes:
     skipped: dict[int, str]
     versions: dict[str, str]
     suites: set[str | None]
+    shards_expected: int
+    shards_arrived: int
 
     @cached_property
     def states(self) -> dict[int, int]:
@@ -78,12 +80,20 @@ class Evidence:
             cases = np.frombuffer(b"".join(run.cases for run in runs), CASE)
             cases = cases[np.lexsort((-cases["state"].astype(int), cases["case"]))]
             remarks = [packing.unpack_remarks(run.remarks) for run in runs]
+            # A shard that was run again counts once: by its number, or else by its cases.
+            shards = {
+                each.shard or np.sort(np.frombuffer(run.cases, CASE)["case"]).tobytes()
+                for run, each in zip(runs, remarks, strict=True)
+                if each.shards
+            }
             self._outcomes[sha] = Outcomes(
                 cases[np.unique(cases["case"], return_index=True)[1]],
                 {FlagKey(id, flag.kind.value, flag.tensor): flag for each in remarks for id, flag in each.flags},
                 {id: reason for each in remarks for id, reason in each.skipped.items()},
                 {name: version for run in runs for name, version in run.versions.items()},
                 {each.suite for each in remarks},
+                max((each.shards or 0 for each in remarks), default=0),
+                len(shards),
             )
         return self._outcomes[sha]
 

@@ -7,13 +7,14 @@ from sqlalchemy import select, text
 
 from normwatch.core.errors import UnavailableError
 from normwatch.service.database import Database
-from normwatch.service.models import Base, Token
+from normwatch.service.models import Token
+from normwatch.service.tables import metadata
 from support.commands import NORMWATCH, normwatch
 
 
 def test_the_migrations_make_exactly_the_models_tables(database):
     with database.engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
 
 
 def test_the_default_is_an_sqlite_file_in_wal_mode(tmp_path):

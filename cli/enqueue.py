@@ -1,0 +1,2 @@
+def enqueue() -> None:
+    pass

@@ -1,0 +1,5 @@
+"""The page of workers, queues and jobs."""
+
+from fastapi import APIRouter
+
+router = APIRouter(include_in_schema=False)

@@ -1,0 +1,7 @@
+"""Results as CSV and JSON."""
+
+from fastapi import APIRouter
+
+from .access import PREFIX
+
+router = APIRouter(prefix=PREFIX)

@@ -1,0 +1,7 @@
+"""The fleet's jobs."""
+
+from fastapi import APIRouter
+
+from .access import PREFIX
+
+router = APIRouter(prefix=PREFIX)

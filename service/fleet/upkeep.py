@@ -1,0 +1,7 @@
+"""Keeps jobs moving."""
+
+from ..database import Database
+
+
+def tend(database: Database) -> None:
+    pass

@@ -1,0 +1,1 @@
+"""Tells other services about verdicts and alerts."""
