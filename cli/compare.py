@@ -7,7 +7,7 @@ import typer
 from ..core.errors import InputError, NotFoundError
 from ..core.words import Suite
 from . import options
-from .options import Format
+from .options import ReportFormat
 from .output import show_report
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def compare(
     device: options.Device = None,
     python: options.Python = None,
     project: options.Project = None,
-    format: options.FormatOption = Format.TEXT,
+    format: options.ReportFormatOption = ReportFormat.TEXT,
 ) -> None:
     """Judge B against A. Commits with no stored results are measured. Stores nothing."""
     from ..runners.commits import compare_commits, compare_runs

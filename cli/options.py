@@ -21,6 +21,13 @@ class Format(Word):
     JSON = "json"
 
 
+class ReportFormat(Word):
+    TEXT = "text"
+    MARKDOWN = "markdown"
+    JSON = "json"
+    JUNIT = "junit"
+
+
 ConfigFile = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="Default: the nearest normwatch.toml.")
 ]
@@ -51,6 +58,12 @@ Project = Annotated[
 ]
 NamedProject = Annotated[str, typer.Option("--project", metavar="NAME", help="The project.")]
 FormatOption = Annotated[Format, typer.Option("--format")]
+ReportFormatOption = Annotated[ReportFormat, typer.Option("--format")]
+Branch = Annotated[str | None, typer.Option(metavar="NAME", help="Default: what git or the CI job says.")]
+PullRequest = Annotated[
+    int | None, typer.Option(metavar="NUMBER", min=1, max=2**31 - 1, help="Default: what the CI job says.")
+]
+Wait = Annotated[float, typer.Option(metavar="SECONDS", min=0, help="How long to wait for missing shards.")]
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
 
@@ -69,10 +82,10 @@ def request(
 
 
 def project_name(given: str | None, config: Path | None = None) -> str:
-    from ..runners.source import Source
-
     if given:
         return given
+    from ..runners.source import Source
+
     source = Source.locate(config)
     try:
         return source.project

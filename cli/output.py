@@ -1,16 +1,18 @@
 """Writes to the terminal. Users' text is never read as markup or as control codes."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
+import typer
 from rich.console import Console
 from rich.text import Text
 
 from ..core.text import printable
 from ..core.words import Verdict
-from .options import Format
+from .options import ReportFormat
 
 if TYPE_CHECKING:
     from ..core.report import Report
+    from ..core.store import Store
 
 _COLOURS = {"fail": "bold red", "pass": "bold green", "inconclusive": "bold yellow", "ok": "green"}
 
@@ -21,13 +23,35 @@ def say(text: str = "", status: str | None = None) -> None:
     Console(soft_wrap=True, highlight=False).print(Text.assemble(*lead, printable(text)))
 
 
-def show_report(report: "Report", format: Format = Format.TEXT, brief: bool = False) -> None:
-    """`brief` gives one line to a commit that passed."""
+def show_report(report: "Report", format: ReportFormat = ReportFormat.TEXT, brief: bool = False) -> None:
+    """Also writes it to GitHub's job summary. `brief` gives one line to a commit that passed."""
+    from ..core.job_summary import add_to_job_summary, commit_link
+    from ..core.report_junit import junit
+    from ..core.report_markdown import markdown
+
+    add_to_job_summary(report)
+    if format is ReportFormat.JSON:
+        print(report.model_dump_json(indent=2))
+    elif format is ReportFormat.MARKDOWN:
+        print(markdown(report, link=commit_link(report)), end="")
+    elif format is ReportFormat.JUNIT:
+        print(junit(report), end="")
+    else:
+        _show_text(report, brief)
+
+
+def gate(store: "Store", sha: str, wait: float = 0, format: ReportFormat = ReportFormat.TEXT) -> NoReturn:
+    """Shows the commit's report, and exits by its verdict."""
+    from ..core.store import await_report
+
+    report = await_report(store, sha, wait)
+    show_report(report, format)
+    raise typer.Exit(report.verdict.exit_status)
+
+
+def _show_text(report: "Report", brief: bool) -> None:
     from ..core.report_text import headline, report_lines
 
-    if format is Format.JSON:
-        print(report.model_dump_json(indent=2))
-        return
     say(headline(report), report.verdict)
     if not (
         brief

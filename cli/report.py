@@ -2,16 +2,17 @@ from typing import Annotated
 
 import typer
 
-from ..core.errors import NotFoundError, UnavailableError
+from ..core.errors import InputError
 from . import options
-from .options import Format
-from .output import say, show_report
+from .options import ReportFormat
+from .output import gate, say
 
 
 def report(
     commit: Annotated[str, typer.Argument(help="A hash, or any revision that git knows.")] = "HEAD",
     project: options.Project = None,
-    format: options.FormatOption = Format.TEXT,
+    format: options.ReportFormatOption = ReportFormat.TEXT,
+    wait: options.Wait = 0,
     cases: Annotated[
         bool, typer.Option("--cases", help="List each metric, with the smallest slowdown that would fail.")
     ] = False,
@@ -19,18 +20,18 @@ def report(
     """Print a commit's verdict and findings."""
     from pydantic_core import to_json
 
-    from ..core.git import full_sha
+    from ..core.ci import stored_as
     from ..core.report_text import sensitivity_line
+    from ..core.store import await_report
 
-    store, sha = options.open_store(options.project_name(project)), full_sha(commit)
-    try:
-        found = store.report(sha)
-    except NotFoundError as error:
-        raise UnavailableError(str(error)) from None
-    if cases and format is Format.JSON:
-        print(to_json(store.sensitivity(sha), indent=2).decode())
-    elif cases:
-        say("\n".join(map(sensitivity_line, store.sensitivity(sha))))
+    store, sha = options.open_store(options.project_name(project)), stored_as(commit)
+    if not cases:
+        gate(store, sha, wait, format)
+    if format not in (ReportFormat.TEXT, ReportFormat.JSON):
+        raise InputError("--cases goes with --format text or json")
+    verdict, rows = await_report(store, sha, wait).verdict, store.sensitivity(sha)
+    if format is ReportFormat.JSON:
+        print(to_json(rows, indent=2).decode())
     else:
-        show_report(found, format)
-    raise typer.Exit(found.verdict.exit_status)
+        say("\n".join(map(sensitivity_line, rows)))
+    raise typer.Exit(verdict.exit_status)

@@ -60,6 +60,16 @@ class Repository:
             raise InputError(f'"{revision}" is not a commit of {self.root}')
         return sha
 
+    def has(self, revision: str) -> bool:
+        return bool(self._maybe("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}"))
+
+    def merge_base(self, one: str, other: str) -> str | None:
+        return self._maybe("merge-base", "--end-of-options", one, other) or None
+
+    def shows_merge_base(self, one: str, other: str) -> bool:
+        """A whole clone shows where a commit came from, even if it lacks `other`."""
+        return self._maybe("rev-parse", "--is-shallow-repository") != "true" or bool(self.merge_base(one, other))
+
     def commits(self, revisions: str) -> list[str]:
         """The commits that `git rev-list` gives, parents first."""
         shas = git(self.root, "rev-list", "--reverse", "--topo-order", "--end-of-options", *revisions.split(), "--")
@@ -97,7 +107,9 @@ class Repository:
             return self.default_branch
         current = self._maybe("symbolic-ref", "--short", "HEAD")
         holders = git(self.root, "for-each-ref", "--format=%(refname:lstrip=2)", "--contains", sha, "refs/heads")
-        others = [name for name in holders.split() if name != self.default_branch]
+        if not holders:
+            holders = git(self.root, "for-each-ref", "--format=%(refname:lstrip=3)", "--contains", sha, "refs/remotes")
+        others = [name for name in holders.split() if name not in (self.default_branch, "HEAD")]
         return current if current in others else next(iter(others), None)
 
     def describe(self, sha: str) -> Commit:

@@ -1,10 +1,13 @@
 """Reports and alerts as lines of plain text."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from .case import POSITIONAL
 from .report import Alert, EnvironmentReport, Finding, Report, Sensitivity
 from .text import plural, quantity
+from .words import SLOWDOWN
 
 _EXAMPLES = 3
 
@@ -23,10 +26,7 @@ def headline(report: Report) -> str:
 
 def report_lines(report: Report) -> Iterator[str]:
     yield report.summary
-    by_kind = defaultdict(list)
-    for finding in report.findings:
-        by_kind[finding.kind].append(finding)
-    for kind, findings in by_kind.items():
+    for kind, findings in by_kind(report.findings).items():
         origins = sorted(map(short, {each.introduced_by or report.commit for each in findings} - {report.commit}))
         since = f" (since {', '.join(origins)})" if origins else ""
         yield from _listed(f"{kind} in {report.shared.get(kind, plural(len(findings), 'case'))}{since}", findings)
@@ -34,6 +34,32 @@ def report_lines(report: Report) -> Iterator[str]:
         yield f"{plural(len(report.excused), 'finding')} accepted, or dismissed as false alarms"
     for each in report.environments:
         yield from _environment_lines(each)
+    if commands := reproduction(report):
+        yield f"to reproduce: {' && '.join(commands)}"
+
+
+def by_kind(findings: Sequence[Finding]) -> dict[str, list[Finding]]:
+    groups = defaultdict(list)
+    for finding in findings:
+        groups[finding.kind].append(finding)
+    return groups
+
+
+def reproduction(report: Report) -> list[str]:
+    """Shell commands that show the worst finding again."""
+    if not report.findings:
+        return []
+    ours = (each for each in report.findings if each.target and set(POSITIONAL) <= each.params.keys())
+    checkout = f"git checkout {short(report.commit)}"
+    if not (finding := next(ours, None)):
+        # Another tool measured it, and only its name is known here.
+        return [shlex.join(["normwatch", "report", short(report.commit), "--project", report.project])]
+    target = ["--target", finding.target or ""]
+    if finding.kind != SLOWDOWN:
+        return [checkout, shlex.join(["normwatch", "repro", finding.case, *target, "--kind", finding.kind])]
+    selection = ",".join([f"name={finding.name}", *(f"{key}={finding.params[key]}" for key in POSITIONAL)])
+    commits = short(finding.baseline or ""), short(report.commit)
+    return [shlex.join(["normwatch", "compare", *commits, *target, "--suite", "latency", "--select", selection])]
 
 
 def finding_text(finding: Finding) -> str:
@@ -75,7 +101,7 @@ def alert_lines(alert: Alert) -> Iterator[str]:
     yield from (f"  possible cause: {cause}" for cause in alert.possible_causes)
 
 
-def _environment_lines(report: EnvironmentReport) -> Iterator[str]:
+def environment_facts(report: EnvironmentReport) -> str:
     counts = report.counts
     facts = [f"{plural(counts.ran, 'case')} run"]
     extras = {
@@ -89,8 +115,13 @@ def _environment_lines(report: EnvironmentReport) -> Iterator[str]:
             f"numbers changed in {counts.numbers_changed:,}" if counts.numbers_changed else "numbers unchanged"
         )
     caution = "; emulated time is not GPU time" if report.environment.backend == "emulated" else ""
+    return ", ".join(facts) + caution
+
+
+def _environment_lines(report: EnvironmentReport) -> Iterator[str]:
+    counts = report.counts
     against = f", against {short(report.baseline)}" if report.baseline else ""
-    yield f"{report.environment.title}{against}: {', '.join(facts)}{caution}"
+    yield f"{report.environment.title}{against}: {environment_facts(report)}"
     if report.build and not report.build.ok:
         yield from (f"  | {line}" for line in report.build.log.splitlines()[-12:])
     if report.unmeasured and report.verdict != "pass":

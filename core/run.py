@@ -1,7 +1,9 @@
 """The run document: all that passes from the side that measures to the side that stores."""
 
+import hashlib
+import json
 import statistics
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
@@ -79,6 +81,14 @@ class Commit(Ancestor):
     pull_request: Serial | None = None
     # Parent links of earlier commits, so that a baseline is found across unmeasured ones.
     ancestors: list[Ancestor] = Field(default_factory=list, max_length=10_000)
+    # An earlier commit to compare from: one that this was merged with to be measured, or one across a gap in the links.
+    base: Sha | None = None
+
+    @model_validator(mode="after")
+    def _is_not_its_own_base(self) -> "Commit":
+        if self.sha == self.base:
+            raise ValueError("a commit cannot be its own base")
+        return self
 
 
 class Environment(Record):
@@ -211,9 +221,23 @@ class Run(Record):
                 raise ValueError(f"results[{position}] is the same case as results[{earlier}]: {result.label[:200]}")
         return self
 
+    def content(self) -> str:
+        """The same text for the same results. How much history a client can see is no part of what it measured."""
+        left_out: dict[str, Any] = {"id": True, "commit": {"ancestors", "base"}}
+        fields = self.model_dump(mode="json", exclude_defaults=True, exclude=left_out)
+        return json.dumps(fields, sort_keys=True, separators=(",", ":"))
+
     def to_json(self, with_empty: bool = False) -> str:
         """`with_empty` keeps empty lists and default values, which spares a reader from testing for them."""
         return self.model_dump_json(exclude_none=True, exclude_defaults=not with_empty)
+
+
+def digest_of(content: str) -> str:
+    return hashlib.sha256(content.encode()).hexdigest()
+
+
+def default_id(digest: str) -> str:
+    return digest[:32]
 
 
 def clip(text: str, limit: int = MAX_TEXT) -> str:

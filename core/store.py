@@ -1,11 +1,15 @@
 """Where results go: the local database, or a server."""
 
+import time
 from collections.abc import Sequence
 from typing import Protocol
 
+from .errors import NotFoundError, UnavailableError
 from .report import Alert, Report, Sensitivity, Triage
 from .run import Run
 from .words import AlertState
+
+_POLL_SECONDS = 2.0
 
 
 class Store(Protocol):
@@ -28,3 +32,18 @@ class Store(Protocol):
     def alerts(self, states: Sequence[AlertState] = ()) -> list[Alert]: ...
 
     def triage(self, alert: int, change: Triage) -> Alert: ...
+
+
+def await_report(store: Store, sha: str, seconds: float) -> Report:
+    """Waits that long for the commit's results, and for all of its shards."""
+    deadline = time.monotonic() + seconds
+    while True:
+        left = deadline - time.monotonic()
+        try:
+            report = store.report(sha)
+            if left <= 0 or (report.environments and not report.awaits_shards):
+                return report
+        except NotFoundError as error:
+            if left <= 0:
+                raise UnavailableError(str(error)) from None
+        time.sleep(min(left, _POLL_SECONDS))

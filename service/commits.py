@@ -1,5 +1,7 @@
 """Stores commits and their parent links."""
 
+from dataclasses import replace
+
 from sqlalchemy import func, insert, select, update
 from sqlalchemy.orm import Session
 
@@ -14,9 +16,13 @@ _SHORTEST_PREFIX = 7
 
 def load_graph(session: Session, project: Project) -> Graph:
     rows = session.execute(
-        select(Commit.sha, Commit.id, Commit.parents, Commit.branch).where(Commit.project_id == project.id)
+        select(Commit.sha, Commit.id, Commit.parents, Commit.branch, Commit.bases).where(
+            Commit.project_id == project.id
+        )
     )
-    nodes = {sha: Node(id, tuple(parents.split()), branch) for sha, id, parents, branch in rows}
+    nodes = {
+        sha: Node(id, tuple(parents.split()), branch, tuple(bases.split())) for sha, id, parents, branch, bases in rows
+    }
     return Graph(nodes, project.default_branch)
 
 
@@ -51,7 +57,7 @@ def record(session: Session, project: Project, commit: document.Commit) -> tuple
             new.append({"project_id": project.id, "sha": sha, "message": each.message, **values})
             continue
         if (parents, branch) != (known.parents, known.branch):
-            nodes[sha] = Node(known.id, parents, branch)
+            nodes[sha] = replace(known, parents=parents, branch=branch)
             changed.add(sha)
         if sha in changed or each is commit:
             message = {"message": each.message} if each is commit and each.message else {}
@@ -62,12 +68,15 @@ def record(session: Session, project: Project, commit: document.Commit) -> tuple
             nodes[sha] = Node(id, tuple(parents_text.split()), branch)
             changed.add(sha)
 
+    node = nodes[commit.sha]
+    if commit.base and commit.base not in node.bases:
+        nodes[commit.sha] = node = replace(node, bases=tuple(sorted((*node.bases, commit.base))))
+        session.execute(update(Commit).where(Commit.id == node.id).values(bases=" ".join(node.bases)))
+        changed.add(commit.sha)
     if commit.pull_request:
         # A commit can be in several; the newest counts, whichever arrives first.
         older = func.coalesce(Commit.pull_request, 0) < commit.pull_request
-        session.execute(
-            update(Commit).where(Commit.id == nodes[commit.sha].id, older).values(pull_request=commit.pull_request)
-        )
+        session.execute(update(Commit).where(Commit.id == node.id, older).values(pull_request=commit.pull_request))
 
     after = Graph(nodes, project.default_branch)
     after.depth  # noqa: B018 (refuses a cycle)

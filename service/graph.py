@@ -13,6 +13,8 @@ class Node:
     id: int
     parents: tuple[str, ...]
     branch: str | None
+    # They count as parents, but never as the first.
+    bases: tuple[str, ...] = ()
 
 
 class Graph:
@@ -62,7 +64,9 @@ class Graph:
         return found
 
     def parents(self, sha: str) -> list[str]:
-        return [parent for parent in self.nodes[sha].parents if parent in self.nodes]
+        node = self.nodes[sha]
+        links = dict.fromkeys(node.parents + node.bases) if node.bases else node.parents
+        return [parent for parent in links if parent in self.nodes]
 
     def in_order(self, shas: Iterable[str]) -> list[str]:
         return sorted(shas, key=lambda sha: (self.depth[sha], sha))

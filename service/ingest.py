@@ -1,7 +1,5 @@
 """Stores a run, and judges all that it bears on, in the caller's one transaction."""
 
-import hashlib
-import json
 from dataclasses import dataclass
 
 from sqlalchemy import select
@@ -23,11 +21,9 @@ class Receipt:
 
 def store(session: Session, project: Project, run: document.Run) -> Receipt:
     """The project must be locked."""
-    # How much history a client can see is no part of what it measured.
-    content = run.model_dump(mode="json", exclude_defaults=True, exclude={"id": True, "commit": {"ancestors"}})
-    canonical = json.dumps(content, sort_keys=True, separators=(",", ":"))
-    digest = hashlib.sha256(canonical.encode()).hexdigest()
-    name = run.id or digest[:32]
+    content = run.content()
+    digest = document.digest_of(content)
+    name = run.id or document.default_id(digest)
     if known := session.scalar(select(Run.digest).where(Run.project_id == project.id, Run.name == name)):
         if known != digest:
             raise ConflictError(f'id: the run "{name}" is already stored with other content; give this one a new id')
@@ -48,7 +44,7 @@ def store(session: Session, project: Project, run: document.Run) -> Receipt:
             measured=ran and not run.paired_with,
             paired_with=run.paired_with,
             versions=run.environment.versions,
-            document=packing.compress(canonical),
+            document=packing.compress(content),
             **packing.pack(run, *catalogue.register(run.results)),
         )
     )

@@ -124,6 +124,8 @@ class Commit(Base):
     sha: Mapped[str]
     # Hashes with spaces between, first parent first.
     parents: Mapped[str]
+    # Likewise, the `base` of each of its runs.
+    bases: Mapped[str] = mapped_column(default="")
     branch: Mapped[str | None]
     pull_request: Mapped[int | None]
     message: Mapped[str | None]

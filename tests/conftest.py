@@ -19,7 +19,7 @@ def build_cache(tmp_path_factory):
 @pytest.fixture(autouse=True, scope="session")
 def isolated_session(build_cache):
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("NORMWATCH_SERVER", "NORMWATCH_TOKEN"):
+        for name in ("NORMWATCH_SERVER", "NORMWATCH_TOKEN", "GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY", "GITLAB_CI"):
             patch.delenv(name, raising=False)
         patch.setenv("NORMWATCH_CACHE_DIR", str(build_cache))
         patch.setenv("NORMWATCH_DEVICE", "emulated")

@@ -40,6 +40,7 @@ def upgrade() -> None:
         sa.Column("project_id", sa.Integer(), nullable=False),
         sa.Column("sha", sa.Text(), nullable=False),
         sa.Column("parents", sa.Text(), nullable=False),
+        sa.Column("bases", sa.Text(), nullable=False),
         sa.Column("branch", sa.Text(), nullable=True),
         sa.Column("pull_request", sa.Integer(), nullable=True),
         sa.Column("message", sa.Text(), nullable=True),
