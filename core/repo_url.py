@@ -1,0 +1,48 @@
+"""The address of a project's repository, which may carry credentials."""
+
+import re
+from urllib.parse import unquote
+
+# Any other transport is a program that git would run.
+PROTOCOLS = ("https", "http", "ssh", "git", "file")
+
+_URL = re.compile(r"(?P<scheme>[a-z]+)://(?:(?P<user>[^/]*)@)?(?P<host>[^/@]*)(?P<path>/.*)?")
+_HOST = re.compile(r"(\w[\w.-]*|\[[0-9A-Fa-f:.]+\])(:\d+)?")
+_SCP = re.compile(r"(\w[\w.-]*@)?\w[\w.-]*:(?![-:]|//)[^@]+")
+
+
+def checked(url: str) -> str:
+    """The message never repeats the address."""
+    if len(url) > 2000 or not url.isprintable() or not (url.startswith("/") or _is_remote(url)):
+        raise ValueError(
+            "must be an https, http, ssh, git or file URL, USER@HOST:PATH, or an absolute path;"
+            " in a password, write / as %2F"
+        )
+    return url
+
+
+def _is_remote(url: str) -> bool:
+    if not (parts := _URL.fullmatch(url)):
+        return bool(_SCP.fullmatch(url))
+    if parts["scheme"] == "file":
+        return bool(parts["path"]) and not parts["user"]
+    plain = not (parts["user"] or "").startswith("-") and not set("?#@") & set(parts["path"] or "")
+    return parts["scheme"] in PROTOCOLS and bool(_HOST.fullmatch(parts["host"])) and plain
+
+
+def without_credentials(url: str) -> str:
+    """Over HTTP a user name alone may be a token. Over SSH it is only a name."""
+    if not (parts := _URL.fullmatch(url)) or not parts["user"]:
+        return url
+    user = parts["user"].partition(":")[0] + "@" if parts["scheme"] == "ssh" else ""
+    return f"{parts['scheme']}://{user}{parts['host']}{parts['path'] or ''}"
+
+
+def redacted(text: str, url: str) -> str:
+    """`text` without the credentials of `url`."""
+    if (parts := _URL.fullmatch(url)) and without_credentials(url) != url:
+        user, _, password = parts["user"].partition(":")
+        # GitHub takes a token as the user name, beside a password that means nothing.
+        for secret in filter(None, (parts["user"], password, user if len(user) >= 16 else "")):
+            text = text.replace(secret, "***").replace(unquote(secret), "***")
+    return text
