@@ -1,1 +1,1 @@
-"""Browsers that have signed in."""
+"""Who is signed in to the pages."""

@@ -1,0 +1,118 @@
+"""Who may see a page or send a form. A route states its permission by the type of a parameter."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Annotated
+from urllib.parse import parse_qsl
+
+from fastapi import Depends, HTTPException, Request
+from sqlalchemy.orm import Session
+from starlette.datastructures import ImmutableMultiDict
+
+from ..core.words import Scope
+from ..service import projects, tokens
+from ..service.api.access import Bearer, database_of
+from ..service.api.bodies import SMALL_BYTES, read_body
+from ..service.models import Project
+from ..service.sign_ins import browsers
+from ..service.sign_ins.browsers import Grant
+from . import cookies
+
+PREFIX = "/projects/{project}"
+
+Fields = ImmutableMultiDict[str, str]
+
+
+@dataclass(frozen=True)
+class Visiting:
+    request: Request
+    session: Session
+    # What the cookie gives, and the project that a bearer token opens for reading.
+    grants: list[Grant]
+    token_project_id: int | None
+
+    def may_read(self, project: Project) -> bool:
+        return project.public or project.id == self.token_project_id or bool(_grant(self.grants, project, Scope.READ))
+
+
+@dataclass(frozen=True)
+class Viewing(Visiting):
+    project: Project
+
+    @property
+    def can_write(self) -> bool:
+        return bool(_grant(self.grants, self.project, Scope.WRITE))
+
+
+@dataclass(frozen=True)
+class Editing:
+    """A form from one of our own pages, sent by somebody who may write to the project."""
+
+    request: Request
+    project: str
+    form: Fields
+    # Such as "token ci", for the record of a change.
+    who: str
+
+    @contextmanager
+    def locked(self) -> Iterator[tuple[Session, Project]]:
+        with database_of(self.request).writing() as session:
+            yield session, projects.get(session, self.project, lock=True)
+
+
+def _visitor(request: Request, bearer: Bearer) -> Iterator[Visiting]:
+    with database_of(request).reading() as session:
+        secret = cookies.secret_of(request)
+        token = tokens.find(session, bearer.credentials) if bearer else None
+        yield Visiting(
+            request, session, browsers.grants(session, secret) if secret else [], token.project_id if token else None
+        )
+
+
+Visitor = Annotated[Visiting, Depends(_visitor)]
+
+
+def _viewer(project: str, visitor: Visitor) -> Viewing:
+    found = projects.find(visitor.session, project)
+    if not found and any(grant.project_id is None for grant in visitor.grants):
+        found = projects.get(visitor.session, project)
+    # To anybody else an unknown project looks like a private one, so that names cannot be probed.
+    if not found or not visitor.may_read(found):
+        raise _sign_in_first("This project is private, or there is no such project.")
+    visitor.request.state.project = found.name
+    return Viewing(**vars(visitor), project=found)
+
+
+async def _form(request: Request) -> Fields:
+    body = await read_body(request, SMALL_BYTES)
+    fields = Fields(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
+    if not cookies.is_own_form(request, fields.get("proof", "")):
+        raise HTTPException(403, "this form is out of date, or came from another site; go back, reload and try again")
+    return fields
+
+
+Form = Annotated[Fields, Depends(_form)]
+
+
+def _editor(project: str, request: Request, form: Form) -> Editing:
+    with database_of(request).reading() as session:
+        grants, found = browsers.grants(session, cookies.secret_of(request)), projects.find(session, project)
+        if not found or not _grant(grants, found, Scope.READ):
+            raise _sign_in_first("Nothing was changed, since you are not signed in to this project.")
+        if not (grant := _grant(grants, found, Scope.WRITE)):
+            raise HTTPException(403, "this needs a token with the write scope; sign in with one")
+    request.state.project = project
+    return Editing(request, project, form, f"token {grant.token_name}" if grant.token_name else "sign-in link")
+
+
+def _grant(grants: list[Grant], project: Project, needed: Scope) -> Grant | None:
+    return next((each for each in grants if each.project_id in (None, project.id) and each.scope.allows(needed)), None)
+
+
+def _sign_in_first(why: str) -> HTTPException:
+    return HTTPException(401, why, {"WWW-Authenticate": "Bearer"})
+
+
+Viewer = Annotated[Viewing, Depends(_viewer)]
+Editor = Annotated[Editing, Depends(_editor)]

@@ -1,0 +1,95 @@
+"""Turns a template into a reply, with the headers that every page carries."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from ..core import report_text, text
+from ..core.csv_text import csv_lines
+from . import assets, cookies, hosts, units
+from .access import Viewing, Visiting
+
+_HEADERS = {
+    # Plotly sets styles on its elements.
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:;"
+        " base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "private, no-cache",
+}
+
+
+def address(path: str, /, **query: object) -> str:
+    """Leaves out what is None or empty. A list repeats its key."""
+    given = {key: value for key, value in query.items() if value not in (None, "", [], [""])}
+    return f"{path}?{urlencode(given, doseq=True)}" if given else path
+
+
+def here(request: Request, /, **changes: object) -> str:
+    """This page's address with some of its query changed."""
+    query: dict[str, object] = {key: request.query_params.getlist(key) for key in request.query_params}
+    return address(quote(request.scope["path"]), **(query | changes))
+
+
+_templates = Environment(
+    loader=FileSystemLoader(Path(__file__).parent / "templates"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters |= {
+    "short": lambda sha: sha[:7],
+    "subject": report_text.subject,
+    "plural": text.plural,
+    "number": "{:,}".format,
+    "scaled": units.scaled,
+    "change": units.change,
+    "ago": units.ago,
+}
+_templates.globals |= {"asset": assets.address_of, "address": address}
+
+
+def page(visitor: Visiting, template: str, status: int = 200, **context: Any) -> Response:
+    """A project's pages also get `project`, `root`, `host` and `can_write`."""
+    context["signed_in"] = bool(visitor.grants)
+    if isinstance(visitor, Viewing):
+        project = visitor.project
+        context |= {"project": project.name, "host": hosts.host_of(project.repo_url), "can_write": visitor.can_write}
+    return render(visitor.request, template, status, **context)
+
+
+def render(request: Request, template: str, status: int = 200, **context: Any) -> Response:
+    """For a page that has no visitor to go by."""
+    shared = {
+        "request": request,
+        "here": partial(here, request),
+        "proof": cookies.form_proof(cookies.secret_of(request)),
+        "signed_in": None,
+        "project": None,
+        "root": f"/projects/{context.get('project')}",
+    }
+    return HTMLResponse(_templates.get_template(template).render(shared | context), status, _HEADERS)
+
+
+def download(name: str, rows: Iterable[Sequence[Any]]) -> Response:
+    """`name` must not be a user's text."""
+    headers = _HEADERS | {"Content-Disposition": f'attachment; filename="{name}.csv"'}
+    return Response("".join(csv_lines(rows)), media_type="text/csv", headers=headers)
+
+
+def redirect(path: str, otherwise: str = "/") -> Response:
+    """After a form. Only to a page of this server, since `path` can come from the form."""
+    return RedirectResponse(path if is_local(path) else otherwise, 303, _HEADERS)
+
+
+def is_local(path: str) -> bool:
+    return path.startswith("/") and not path.startswith("//") and "\\" not in path and path.isprintable()

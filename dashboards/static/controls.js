@@ -1,0 +1,76 @@
+// Conveniences. Every page works without them.
+const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+
+const themeButton = document.getElementById("theme");
+themeButton.hidden = false;
+themeButton.addEventListener("click", () => {
+  const root = document.documentElement;
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  const theme = (root.dataset.theme ?? system) === "dark" ? "light" : "dark";
+  root.dataset.theme = theme;
+  dispatchEvent(new Event("themechange"));
+  if (theme === system) localStorage.removeItem("theme");
+  else localStorage.setItem("theme", theme);
+});
+
+for (const button of all("[data-copy]")) {
+  button.hidden = false;
+  button.addEventListener("click", async () => {
+    const text = button.previousElementSibling;
+    getSelection().selectAllChildren(text);
+    // The clipboard's API is missing over plain http, except on localhost.
+    const copied = await (navigator.clipboard?.writeText(text.textContent) ?? Promise.reject()).then(
+      () => true,
+      () => document.execCommand("copy"),
+    );
+    button.textContent = copied ? "Copied" : "Selected";
+    setTimeout(() => (button.textContent = "Copy"), 2000);
+  });
+}
+
+for (const select of all("form[data-instant] select")) {
+  select.addEventListener("change", () => select.form.requestSubmit());
+}
+
+for (const form of all("form.triage")) {
+  const boxes = all("input[name=alert]", form);
+  const every = form.querySelector("[data-every]");
+  const update = () => {
+    const count = boxes.filter((box) => box.checked).length;
+    for (const button of all("button[name=state]", form)) button.disabled = !count;
+    form.querySelector("[data-count]").textContent = `${count} selected`;
+    every.checked = count > 0 && count === boxes.length;
+    every.indeterminate = count > 0 && count < boxes.length;
+  };
+  every.hidden = false;
+  every.addEventListener("change", () => boxes.forEach((box) => (box.checked = every.checked)));
+  form.addEventListener("change", update);
+  addEventListener("pageshow", update);
+  update();
+}
+
+// A heat map or a strip is one stop for the Tab key. The arrow keys move within it.
+for (const group of all("[data-arrows]")) {
+  const links = all("a", group);
+  links.forEach((link, at) => (link.tabIndex = at ? -1 : 0));
+  group.addEventListener("keydown", (event) => {
+    const from = event.target;
+    const cell = from.closest("td");
+    const column = cell ? links.filter((link) => link.closest("td").cellIndex === cell.cellIndex) : links;
+    const moves = { ArrowLeft: [links, -1], ArrowRight: [links, 1], ArrowUp: [column, -1], ArrowDown: [column, 1] };
+    const [line, step] = moves[event.key] ?? [];
+    const to = { Home: links[0], End: links.at(-1) }[event.key] ?? line?.[line.indexOf(from) + step];
+    if (!to || event.altKey || event.metaKey) return;
+    event.preventDefault();
+    [from.tabIndex, to.tabIndex] = [-1, 0];
+    to.focus();
+  });
+}
+
+// A link to a folded section opens it.
+const unfold = () => {
+  const target = document.getElementById(location.hash.slice(1));
+  if (target instanceof HTMLDetailsElement) target.open = true;
+};
+addEventListener("hashchange", unfold);
+unfold();

@@ -1,0 +1,44 @@
+"""Numbers as people read them: 4.2 us, 2.9 TB/s, +12%, 3 hours ago."""
+
+import math
+from datetime import datetime
+
+from ..core.text import plural
+from ..service.models import now
+
+_TIMES = ((1.0, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns"))
+_PREFIXES = ((1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, ""))
+# Units that take a prefix. Any other, such as "GB/s" or "registers", is left as it came.
+_PREFIXED = {"B": "B", "bytes": "B", "B/s": "B/s", "bytes/s": "B/s", "FLOP/s": "FLOP/s", "Hz": "Hz"}
+_SPANS = (("year", 365 * 86400), ("month", 30 * 86400), ("day", 86400), ("hour", 3600), ("minute", 60))
+
+
+def scale_for(value: float, unit: str) -> tuple[float, str]:
+    """What to divide by, and the unit that results."""
+    if unit == "s":
+        scales = list(_TIMES)
+    elif unit in _PREFIXED:
+        scales = [(size, prefix + _PREFIXED[unit]) for size, prefix in _PREFIXES]
+    else:
+        return 1.0, unit
+    return next((each for each in scales if abs(value) >= each[0] * 0.9995), scales[-1] if value else (1.0, unit))
+
+
+def scaled(value: float, unit: str = "") -> str:
+    size, name = scale_for(value, unit)
+    value /= size
+    return f"{f'{value:,.0f}' if 999.5 <= abs(value) < 1e12 else f'{value:.3g}'} {name}".strip()
+
+
+def change(ratio: float) -> str:
+    """Of new to old."""
+    if ratio >= 1.995:
+        return f"{ratio:.3g}x" if ratio < 999.5 else ">999x"
+    percent = 100 * (ratio - 1)
+    return "0%" if abs(percent) < 0.05 else f"{percent:+.{1 if abs(percent) < 9.95 else 0}f}%"
+
+
+def ago(moment: datetime) -> str:
+    seconds = (now() - moment).total_seconds()
+    spans = (f"{plural(math.floor(seconds / size), name)} ago" for name, size in _SPANS if seconds >= size)
+    return next(spans, "just now")

@@ -1,0 +1,37 @@
+"""One-time links, which let whoever has the database sign in without making a token."""
+
+from datetime import timedelta
+
+from sqlalchemy import delete, select, update
+from sqlalchemy.orm import Session
+
+from .. import tokens
+from ..models import now
+from .browsers import new_secret
+from .models import SignIn, SignInLink
+
+LIFETIME = timedelta(hours=1)
+
+
+def create(session: Session, project_id: int | None = None) -> str:
+    """By default for every project, including those that are made later."""
+    secret = new_secret()
+    session.add(SignInLink(digest=tokens.digest(secret), project_id=project_id, expires_at=now() + LIFETIME))
+    return secret
+
+
+def spend(session: Session, secret: str) -> SignInLink | None:
+    """One statement, so that of two requests at once only one succeeds."""
+    unspent = SignInLink.digest == tokens.digest(secret), ~SignInLink.used, SignInLink.expires_at > now()
+    return session.scalar(update(SignInLink).where(*unspent).values(used=True).returning(SignInLink))
+
+
+def ever_made(session: Session) -> bool:
+    """For every project, that is."""
+    return session.scalar(select(SignInLink.id).where(SignInLink.project_id.is_(None)).limit(1)) is not None
+
+
+def revoke_all(session: Session) -> None:
+    """Ends every link, and every sign-in that came from one."""
+    session.execute(update(SignInLink).values(used=True))
+    session.execute(delete(SignIn).where(SignIn.token_id.is_(None)))
