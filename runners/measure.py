@@ -1,8 +1,8 @@
 """Puts the targets of one tree of code through their cases."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import closing
-from dataclasses import dataclass, field
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..core.case import Selector
@@ -11,11 +11,11 @@ from ..core.report_text import short
 from ..core.run import Build, Commit, Environment, Result, Run, clip
 from ..core.words import ABORTING, FlagKind, Suite
 from ..kernels import host
-from . import matrix, process, rules
+from . import gpus, matrix, process, rules, shares
 from .case import Case
 from .child.tasks import Task
 from .child.tiled import is_large
-from .pool import Pool, Reply
+from .pool import Job, Pool, Reply
 from .progress import track
 from .shapes import Geometry
 from .source import Checkout
@@ -33,16 +33,20 @@ class Request:
     selection: Selector = field(default_factory=Selector)
     # For each target, exactly which cases to run, in place of the suite's matrix.
     cases: Mapping[str, Sequence[Case]] | None = None
+    # Only this part of the cases: its number, from 1, and how many parts there are.
+    shard: shares.Shard | None = None
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """Of one target."""
+    """Of one target in one environment."""
 
     environment: Environment
     results: list[Result] = field(default_factory=list)
     failure: BuildError | None = None
     build_log: str | None = None
+    # How many cases were left to other shards.
+    elsewhere: int = 0
 
 
 def validate(workspace: Workspace, request: Request) -> None:
@@ -63,55 +67,157 @@ def measure_checkout(checkout: Checkout, request: Request) -> list[Measurement]:
     if not checkout.failure:
         return _measure(checkout.workspace, request, short(checkout.sha), checkout.build_log)
     # The failure is recorded in each environment where results were due.
-    measurements = []
+    measurements: list[Measurement] = []
     for target in targets_of(checkout.workspace, request.choice):
-        with Pool(target) as pool:
-            measurements.append(Measurement(pool.probe(), failure=checkout.failure))
+        with ExitStack() as stack:
+            environments = []
+            for first, *_ in _teams(target, stack):
+                with Pool(first) as pool:
+                    environments.append(pool.probe())
+        titled = {environment.title: environment for environment in environments}
+        measurements += (Measurement(environment, failure=checkout.failure) for environment in titled.values())
     return measurements
 
 
 def _measure(workspace: Workspace, request: Request, title: str, build_log: str | None) -> list[Measurement]:
     measurements = [
-        _measure_target(target, request, title, build_log) for target in targets_of(workspace, request.choice)
+        each
+        for target in targets_of(workspace, request.choice)
+        for each in _measure_target(target, request, title, build_log)
     ]
-    if request.cases is None and not any(each.results or each.failure for each in measurements):
+    if request.cases is None and not any(each.results or each.failure or each.elsewhere for each in measurements):
         raise InputError("no case is left to run; widen --select, or the configuration's [matrix]")
     return measurements
 
 
-def _measure_target(target: Target, request: Request, title: str, build_log: str | None) -> Measurement:
+@dataclass
+class _Team:
+    """The devices of one environment, which divide its cases. Each has a copy of the target, pinned to it."""
+
+    targets: list[Target]
+    environment: Environment
+    checked: list[Case] = field(default_factory=list)
+    timed: list[Case] = field(default_factory=list)
+    elsewhere: int = 0
+    results: dict[Case, Result] = field(default_factory=dict)
+    failure: BuildError | None = None
+
+
+def _measure_target(target: Target, request: Request, title: str, build_log: str | None) -> list[Measurement]:
     title = f"{title} {target.name}".strip()
     own_rules = rules.Rules(target.workspace.config, target.name, request.selection)
-    pool = Pool(target)
-    try:
-        with pool:
-            checked, timed = _cases(pool.start(), target, request, own_rules)
-            results = _check(pool, checked, own_rules, title)
-        timed = [case for case in timed if _can_be_timed(results[case])]
-        for case, timing in time_cases(target, timed, title).items():
-            results[case].metrics = timing.metrics
-            results[case].flags += timing.flags
-    except BuildError as error:
+    with ExitStack() as reservation:
+        with ExitStack() as pools:
+            teams = _start(_teams(target, reservation), request, own_rules, pools)
+            if all(team.environment.backend != "cuda" for team in teams.values()):
+                reservation.close()
+            _check(teams, request, own_rules, title)
+        _time(list(teams.values()), request, own_rules, title)
+    return [_conclude(team, own_rules, build_log) for team in teams.values()]
+
+
+def _teams(target: Target, stack: ExitStack) -> list[list[Target]]:
+    """The target on each GPU, by model, reserved until the stack closes. With no GPU, the target as it is."""
+    visible = gpus.visible_gpus() if target.may_use_gpu else []
+    stack.enter_context(gpus.reserved(visible))
+    return [[replace(target, gpu=gpu) for gpu in alike] for alike in gpus.by_model(visible)] or [[target]]
+
+
+def _start(teams: list[list[Target]], request: Request, own_rules: rules.Rules, stack: ExitStack) -> dict[Pool, _Team]:
+    """Loads the target on each team's first device, which tells its environment and its cases."""
+    started: dict[Pool, _Team] = {}
+    for targets in teams:
+        pool, abilities, failure = stack.enter_context(Pool(targets[0])), None, None
+        try:
+            abilities = pool.start()
+        except BuildError as error:
+            failure = error
         assert pool.environment
-        return Measurement(pool.environment, failure=BuildError(f"{target.name}: {error}", error.log))
-    for case, result in results.items():
+        if any(team.environment.title == pool.environment.title for team in started.values()):
+            continue  # such as a framework built for the CPU, which lands there whichever GPU it is shown
+        on_gpu = pool.environment.backend == "cuda"
+        team = started[pool] = _Team(targets if on_gpu else targets[:1], pool.environment, failure=failure)
+        if abilities:
+            checked, team.timed = _cases(abilities, pool.target, request, own_rules)
+            team.checked = [case for case in checked if shares.in_shard(case, request.shard)]
+            team.elsewhere = len(checked) - len(team.checked)
+    return started
+
+
+def _check(teams: Mapping[Pool, _Team], request: Request, own_rules: rules.Rules, title: str) -> None:
+    owners: dict[Pool, _Team] = {}
+    work: dict[Pool, list[Job]] = {}
+    for first, team in teams.items():
+        pools = [first, *map(Pool, team.targets[1:])]
+        for pool, cases in zip(pools, shares.deal(team.checked, len(pools), request.shard), strict=True):
+            owners[pool], work[pool] = team, [own_rules.job(case, team.environment.backend) for case in cases]
+    cases = [case for team in teams.values() for case in team.checked]
+    # One process owns a GPU, and large cases must not compete for memory.
+    alone = any(team.environment.backend == "cuda" for team in teams.values()) or any(map(is_large, cases))
+    lanes = 1 if alone else min(host.usable_cores(), _MAX_LANES, 1 + len(cases) // _CASES_PER_LANE)
+    for pool, results in _run(Task.CHECK, work, f"{title}: checking", lanes).items():
+        owners[pool].results |= results
+        owners[pool].failure = owners[pool].failure or pool.failure
+
+
+def _time(teams: Sequence[_Team], request: Request, own_rules: rules.Rules, title: str) -> None:
+    """In fresh processes with ordinary memory, once all checking has ended."""
+    owners: dict[Pool, _Team] = {}
+    work: dict[Pool, list[Job]] = {}
+    for team in (each for each in teams if not each.failure):
+        timed = [case for case in team.timed if case in team.results and _can_be_timed(team.results[case])]
+        for target, cases in zip(team.targets, shares.deal(timed, len(team.targets), request.shard), strict=True):
+            pool = Pool(target, timing=True)
+            owners[pool], work[pool] = team, [own_rules.job(case, "") for case in cases]
+    for pool, timings in _run(Task.TIME, work, f"{title}: timing").items():
+        team = owners[pool]
+        team.failure = team.failure or pool.failure
+        for case, timing in timings.items():
+            team.results[case].metrics = timing.metrics
+            team.results[case].flags += timing.flags
+
+
+def _run(
+    task: Task, work: Mapping[Pool, Sequence[Job]], title: str | None, lanes: int = 1
+) -> dict[Pool, dict[Case, Result]]:
+    """Closes the pools afterwards."""
+    results: dict[Pool, dict[Case, Result]] = {pool: {} for pool in work}
+    total = sum(map(len, work.values()))
+    with ExitStack() as stack:
+        for pool in work:
+            stack.enter_context(pool)
+        replies = Pool.run_together(task, work, lanes)
+        shown = track(replies, title, total) if title and total else replies
+        for pool, case, reply in stack.enter_context(closing(shown)):
+            results[pool][case] = as_result(pool.target, case, reply)
+    return results
+
+
+def _conclude(team: _Team, own_rules: rules.Rules, build_log: str | None) -> Measurement:
+    if error := team.failure:
+        return Measurement(team.environment, failure=BuildError(f"{team.targets[0].name}: {error}", error.log))
+    for case, result in team.results.items():
         for flag in result.flags:
             flag.known = own_rules.known_reason(case, flag)
-    assert pool.environment
-    return Measurement(pool.environment, [results[case] for case in checked], build_log=build_log)
+    results = [team.results[case] for case in team.checked]
+    return Measurement(team.environment, results, build_log=build_log, elsewhere=team.elsewhere)
 
 
-def time_cases(target: Target, cases: Sequence[Case], title: str | None) -> dict[Case, Result]:
-    """In one fresh process with ordinary memory, while nothing else of ours runs."""
-    if not cases:
-        return {}
+def time_cases(target: Target, cases: Sequence[Case], on: Sequence[gpus.Gpu] = ()) -> dict[Case, Result]:
+    """In one fresh process, or one for each of the GPUs. The same GPUs always give a case the same one."""
     own_rules = rules.Rules(target.workspace.config, target.name, Selector())
-    with Pool(target, timing=True) as pool:
-        abilities = pool.start()
-        jobs = [own_rules.job(case, "") for case in cases if abilities.can_run(case)]
-        replies = pool.run(Task.TIME, jobs)
-        with closing(track(replies, f"{title}: timing", len(jobs)) if title else replies) as each:
-            return {case: as_result(target, case, reply) for case, reply in each}
+    targets = [replace(target, gpu=gpu) for gpu in on] or [target]
+    dealt = zip(targets, shares.deal(cases, len(targets)), strict=True)
+    hands = {Pool(each, timing=True): hand for each, hand in dealt if hand}
+    if not hands:
+        return {}
+    with next(iter(hands)) as first:
+        able = first.start().can_run
+        work = {pool: [own_rules.job(case, "") for case in hand if able(case)] for pool, hand in hands.items()}
+        timings = _run(Task.TIME, work, None)
+    if failure := next((pool.failure for pool in work if pool.failure), None):
+        raise failure
+    return {case: result for each in timings.values() for case, result in each.items()}
 
 
 def as_runs(measurements: Sequence[Measurement], commit: Commit, suite: Suite) -> list[Run]:
@@ -156,17 +262,6 @@ def _cases(
     extra = (map(Geometry.parse, texts) for texts in (added.shapes, added.latency_shapes))
     checked, timed = matrix.of_suite(request.suite, abilities, *extra)
     return list(filter(own_rules.wants, checked)), list(filter(own_rules.wants, timed))
-
-
-def _check(pool: Pool, cases: Sequence[Case], own_rules: rules.Rules, title: str) -> dict[Case, Result]:
-    assert pool.environment
-    backend = pool.environment.backend
-    jobs = [own_rules.job(case, backend) for case in cases]
-    # One process owns a GPU, and large cases must not compete for memory.
-    alone = backend == "cuda" or any(map(is_large, cases))
-    lanes = 1 if alone else min(host.usable_cores(), _MAX_LANES, 1 + len(jobs) // _CASES_PER_LANE)
-    with closing(track(pool.run(Task.CHECK, jobs, lanes), f"{title}: checking", len(jobs))) as replies:
-        return {case: as_result(pool.target, case, reply) for case, reply in replies}
 
 
 def _can_be_timed(result: Result) -> bool:

@@ -3,20 +3,23 @@
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
 
-from ..core.errors import InputError
+from ..core.errors import InputError, UnavailableError
 from ..core.report import EnvironmentReport, Finding, Report
 from ..core.report_text import short
 from ..core.run import Metric, Result, Run
 from ..core.store import Store
 from ..core.words import SLOWDOWN
+from . import gpus
 from .case import Case
 from .measure import time_cases
+from .pool import Pool
 from .progress import track
 from .source import Checkout
-from .target import Choice, targets_of
+from .target import Choice, Target, targets_of
 
 Cases = Mapping[str, Sequence[Case]]
 # For each target and case: the baseline's and the candidate's latency in each round.
@@ -26,20 +29,42 @@ Pairs = dict[tuple[str, Case], list[tuple[Metric, Metric]]]
 FIRST_ROUNDS, MORE_ROUNDS, MAX_ROUNDS = 6, 2, 20
 
 
-def measure_pairs(baseline: Checkout, candidate: Checkout, choice: Choice, cases: Cases, rounds: int) -> Pairs:
+def measure_pairs(
+    baseline: Checkout, candidate: Checkout, choice: Choice, cases: Cases, rounds: int, environment: str | None = None
+) -> Pairs:
+    """Among mixed GPUs, the title of an `environment` says which model to use. By default it is the first."""
     sides = [{target.name: target for target in targets_of(each.workspace, choice)} for each in (baseline, candidate)]
     pairs: Pairs = defaultdict(list)
-    title = f"{short(candidate.sha)} against {short(baseline.sha)}: paired rounds"
-    with closing(track(range(rounds), title, rounds)) as turns:
-        for turn in turns:
-            for name in sorted(cases.keys() & sides[0].keys() & sides[1].keys()):
+    for name in sorted(cases.keys() & sides[0].keys() & sides[1].keys()):
+        title = f"{short(candidate.sha)} against {short(baseline.sha)}: paired rounds"
+        with _gpus_for(sides[1][name], environment) as on, closing(track(range(rounds), title, rounds)) as turns:
+            for turn in turns:
                 # Going first or second could matter, so the two take turns at that too.
-                timings = {side: time_cases(sides[side][name], cases[name], None) for side in (turn % 2, 1 - turn % 2)}
+                timings = {side: time_cases(sides[side][name], cases[name], on) for side in (turn % 2, 1 - turn % 2)}
                 for case in timings[0].keys() & timings[1].keys():
                     before, after = (timings[side][case].metrics.get("latency") for side in (0, 1))
                     if before and after:
                         pairs[name, case].append((before, after))
     return pairs
+
+
+@contextmanager
+def _gpus_for(target: Target, environment: str | None) -> Iterator[list[gpus.Gpu]]:
+    """Reserved for all of the rounds, so that nothing comes between the two sides of one."""
+    models = gpus.by_model(gpus.visible_gpus() if target.may_use_gpu else [])
+    for alike in models:
+        with gpus.reserved(alike):
+            with Pool(replace(target, gpu=alike[0])) as pool:
+                found = pool.probe()
+            if found.backend != "cuda":
+                break
+            if environment in (None, found.title):
+                yield alike
+                return
+    else:
+        if models:
+            raise UnavailableError(f"{target.name}: no GPU here is a {environment}, where the slowdown was seen")
+    yield []
 
 
 def confirm(
@@ -56,7 +81,9 @@ def confirm(
         timed = (result for result in run.results if "latency" in result.metrics)
         cases = cases_of(timed if every_case and not done else in_doubt(report, judged))
         rounds = MORE_ROUNDS if done else FIRST_ROUNDS
-        if not (cases and judged.baseline and (pairs := measure_pairs(baseline, candidate, choice, cases, rounds))):
+        if not (cases and judged.baseline):
+            return
+        if not (pairs := measure_pairs(baseline, candidate, choice, cases, rounds, run.environment.title)):
             return
         results = [_result(target, case, measured) for (target, case), measured in pairs.items()]
         # The store reads a commit's rounds in the order of their ids.

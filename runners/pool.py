@@ -4,7 +4,7 @@ import re
 import select
 import time
 from collections import Counter, deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,11 +56,16 @@ class Pool:
         self._hangs: Counter[tuple[str, str]] = Counter()
         self._ready: Reply = {}
         self.environment: Environment | None = None
+        # Set when the code under test does not build or load. The pool then runs nothing more.
+        self.failure: BuildError | None = None
 
     def __enter__(self) -> "Pool":
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         for index in list(self._lanes):
             self._retire(index)
 
@@ -68,7 +73,7 @@ class Pool:
         """Loads the adapter. `environment` is set even if that fails."""
         lane = self._lane(0)
         while not lane.ready:
-            list(self._wait())
+            self._wait()
         assert self.environment
         gpu = self.environment.backend == "cuda"
         return Abilities(self._ready["gradients"], self.target.dtypes, self._ready["strided"], gpu)
@@ -77,22 +82,45 @@ class Pool:
         """Where the target would run, without loading its code."""
         self._lanes[0] = _Lane(Child(self.target, load=False), time.monotonic() + STARTUP_SECONDS, ready=True)
         while not self.environment:
-            list(self._wait())
+            self._wait()
         return self.environment
 
     def run(self, task: Task, jobs: Sequence[Job], lanes: int = 1) -> Generator[tuple[Case, Reply], None, None]:
         """Each case's reply, in the order that they finish."""
-        waiting = deque(jobs)
-        while waiting or any(lane.job for lane in self._lanes.values()):
-            for index in range(lanes):
-                while waiting and (lane := self._lane(index)).ready and not lane.job:
-                    # Lanes start from opposite ends, so that they compile different kernels.
-                    job = waiting.pop() if index % 2 else waiting.popleft()
-                    if self._hangs[job.case.name, job.case.pass_] >= _MAX_HANGS:
-                        yield job.case, {"skipped": f"not run, after {_MAX_HANGS} cases like it timed out"}
-                    else:
-                        self._assign(lane, task, job)
-            yield from self._wait()
+        for _, case, reply in Pool.run_together(task, {self: jobs}, lanes):
+            yield case, reply
+        if self.failure:
+            raise self.failure
+
+    @staticmethod
+    def run_together(
+        task: Task, work: Mapping["Pool", Sequence[Job]], lanes: int = 1
+    ) -> Generator[tuple["Pool", Case, Reply], None, None]:
+        """Each pool works through its own jobs. One whose code does not build drops out, with its `failure` set."""
+        waiting = {pool: deque(jobs) for pool, jobs in work.items()}
+        while busy := [pool for pool in work if not pool.failure and (waiting[pool] or pool._working)]:
+            for pool in busy:
+                yield from ((pool, *skipped) for skipped in pool._hand_out(task, waiting[pool], lanes))
+            _sleep_until_news(busy)
+            for pool in busy:
+                try:
+                    yield from ((pool, *answered) for answered in pool._collect())
+                except BuildError as error:
+                    pool.failure = error
+
+    @property
+    def _working(self) -> bool:
+        return any(lane.job for lane in self._lanes.values())
+
+    def _hand_out(self, task: Task, waiting: deque[Job], lanes: int) -> Iterator[tuple[Case, Reply]]:
+        for index in range(lanes):
+            while waiting and (lane := self._lane(index)).ready and not lane.job:
+                # Lanes start from opposite ends, so that they compile different kernels.
+                job = waiting.pop() if index % 2 else waiting.popleft()
+                if self._hangs[job.case.name, job.case.pass_] >= _MAX_HANGS:
+                    yield job.case, {"skipped": f"not run, after {_MAX_HANGS} cases like it timed out"}
+                else:
+                    self._assign(lane, task, job)
 
     def _lane(self, index: int) -> _Lane:
         if index not in self._lanes:
@@ -109,8 +137,11 @@ class Pool:
         lane.deadline = lane.began + lane.limit
         lane.child.send(task=task, case=job.case.label, tolerance=job.tolerance)
 
-    def _wait(self) -> Iterator[tuple[Case, Reply]]:
-        select.select([lane.child for lane in self._lanes.values()], [], [], _POLL_SECONDS)
+    def _wait(self) -> None:
+        _sleep_until_news([self])
+        list(self._collect())
+
+    def _collect(self) -> Iterator[tuple[Case, Reply]]:
         for index, lane in list(self._lanes.items()):
             messages, ended = lane.child.receive()
             for message in messages:
@@ -139,7 +170,11 @@ class Pool:
         elif "build_error" in message:
             raise BuildError(message["build_error"], clip(message["log"]))
         else:
-            raise UnavailableError(f"{self.target.name}: {message['unavailable']}")
+            raise self._unavailable(message["unavailable"])
+
+    def _unavailable(self, reason: str) -> UnavailableError:
+        place = f" on {self.target.gpu.uuid}" if self.target.gpu else ""
+        return UnavailableError(f"{self.target.name}{place}: {reason}")
 
     def _lose(self, index: int, lane: _Lane, ended: bool) -> Iterator[tuple[Case, Reply]]:
         if lane.ready and lane.environment and not lane.job:
@@ -150,7 +185,7 @@ class Pool:
         self._retire(index)
         if not lane.environment:
             reason = output.strip().rpartition("\n")[2] or f"it {cause}"
-            raise UnavailableError(f"{self.target.name}: {self.target.python} cannot run the checks: {reason}")
+            raise self._unavailable(f"{self.target.python} cannot run the checks: {reason}")
         if not lane.job:
             raise BuildError(f"the process {cause} while loading the adapter", output)
         if ended:
@@ -159,6 +194,10 @@ class Pool:
             self._hangs[lane.job.case.name, lane.job.case.pass_] += 1
             flag = {"kind": FlagKind.TIMEOUT, "detail": f"still running after {lane.limit:.3g} s"}
         yield lane.job.case, {"flags": [flag]}
+
+
+def _sleep_until_news(pools: Iterable[Pool]) -> None:
+    select.select([lane.child for pool in pools for lane in pool._lanes.values()], [], [], _POLL_SECONDS)
 
 
 def _last_words(output: str) -> str:

@@ -52,6 +52,8 @@ class Child:
             "PYTHONHASHSEED": "0",
             "PYTHONDONTWRITEBYTECODE": "1",
         }
+        if target.gpu:
+            environment["CUDA_VISIBLE_DEVICES"] = target.gpu.uuid
         their_requests, self._requests = os.pipe()
         self._replies, their_replies = os.pipe()
         self._output = tempfile.TemporaryFile()  # noqa: SIM115

@@ -10,6 +10,7 @@ from ..core.config import Config, TargetConfig
 from ..core.errors import InputError
 from ..core.text import either
 from ..core.words import ArrayKind, DeviceChoice, DType
+from .gpus import Gpu
 from .ready_made import BUILT_IN, READY_MADE
 
 
@@ -45,6 +46,13 @@ class Target:
     python: str
     device: DeviceChoice
     workspace: Workspace
+    # The only one that its processes are shown.
+    gpu: Gpu | None = None
+
+    @property
+    def may_use_gpu(self) -> bool:
+        asked = self.device in (DeviceChoice.AUTO, DeviceChoice.CUDA)
+        return self.arrays is ArrayKind.CUPY or (asked and self.arrays is not ArrayKind.NUMPY)
 
 
 def targets_of(workspace: Workspace, choice: Choice) -> list[Target]:
