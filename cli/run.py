@@ -1,9 +1,11 @@
+import re
+from dataclasses import replace
 from typing import Annotated
 
 import typer
 
 from ..core.errors import InputError
-from ..core.words import Suite
+from ..core.words import Suite, Verdict
 from . import options
 from .output import say, show_report
 
@@ -15,34 +17,61 @@ def run(
         str | None,
         typer.Option(metavar="RANGE", help="As for git rev-list: v1..main, or main for all of it."),
     ] = None,
+    against: Annotated[
+        str | None,
+        typer.Option(metavar="BASE", help="Measure HEAD and its merge base with BASE, and store nothing."),
+    ] = None,
     suite: options.SuiteOption = Suite.ALL,
     select: options.Selection = None,
+    shard: Annotated[
+        str | None, typer.Option(metavar="I/N", help="One of N parts of the cases. The verdict waits for all N.")
+    ] = None,
     device: options.Device = None,
     python: options.Python = None,
     project: options.Project = None,
-    branch: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The commits' branch, where git cannot tell.")
-    ] = None,
+    branch: options.Branch = None,
+    pull_request: options.PullRequest = None,
     output: options.Output = None,
 ) -> None:
     """Measure HEAD or a range of commits, store the results and print each verdict."""
     from ..core import run_files
-    from ..runners.commits import overall_verdict, run_commits
+    from ..runners.commits import overall_verdict, run_against, run_commits
     from ..runners.progress import note
     from ..runners.source import Source
 
     run_files.require_writable(output)
     if branch is not None and not 0 < len(branch) <= 200:
         raise InputError("--branch needs a name of 1 to 200 characters")
+    if against is not None and commits:
+        raise InputError("--against judges HEAD, and does not go with --commits")
     source = Source.locate(config)
     shas = source.repository.commits(commits) if commits else [source.repository.resolve("HEAD")]
-    request = options.request(suite, target, select, device, python)
+    request = replace(options.request(suite, target, select, device, python), shard=_shard(shard))
     if not commits and source.repository.dirty:
         note("Uncommitted changes are not measured; `normwatch check` tests the working tree.")
+    if against is None:
+        store = options.open_store(project or source.project)
+        measuring = run_commits(source, store, shas, request, branch, pull_request)
+    else:
+        from ..service.local import scratch_store
+
+        with scratch_store() as scratch:
+            measuring = iter([run_against(source, scratch, against, request)])
     reports = []
-    for measured in run_commits(source, options.open_store(project or source.project), shas, request, branch):
+    for measured in measuring:
         reports.append(measured.report)
         show_report(measured.report, brief=len(shas) > 1)
         if output and len(reports) == len(shas):
             say(f"Wrote {', '.join(map(str, run_files.write_runs(output, measured.runs)))}")
-    raise typer.Exit(overall_verdict(reports).exit_status)
+    # A shard has done its part. The last to arrive, or `report --wait`, gives the verdict.
+    settled = [each for each in reports if each.verdict is Verdict.FAIL or not (shard and each.awaits_shards)]
+    raise typer.Exit(overall_verdict(settled).exit_status if settled else 0)
+
+
+def _shard(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    parts = re.fullmatch(r"(\d{1,4})/(\d{1,4})", text)
+    if not parts or not 1 <= int(parts[1]) <= int(parts[2]):
+        raise InputError(f'--shard: "{text}" is not a shard; write 2/4 for the second of four')
+    return int(parts[1]), int(parts[2])

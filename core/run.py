@@ -55,6 +55,15 @@ def _full_sha(text: str) -> str:
 Sha = Annotated[str, AfterValidator(_full_sha)]
 
 
+def _listed(most: int) -> Any:
+    # Without fail_fast, a body of a million bad items would collect a million errors.
+    return Field(default_factory=list, max_length=most, fail_fast=True)
+
+
+def _keyed(most: int) -> Any:
+    return Field(default_factory=dict, max_length=most)
+
+
 class Record(BaseModel):
     # A misspelt "flags" that was quietly dropped would turn a failure into a pass.
     model_config = ConfigDict(extra="forbid")
@@ -65,7 +74,7 @@ _NUMBERS_AS_TEXT = ConfigDict(coerce_numbers_to_str=True)
 
 class Ancestor(Record):
     sha: Sha
-    parents: list[Sha] = Field(default_factory=list, max_length=100)
+    parents: list[Sha] = _listed(100)
     message: Text | None = None
 
     @model_validator(mode="after")
@@ -80,7 +89,7 @@ class Commit(Ancestor):
     # The number of its pull request, or the iid of its merge request.
     pull_request: Serial | None = None
     # Parent links of earlier commits, so that a baseline is found across unmeasured ones.
-    ancestors: list[Ancestor] = Field(default_factory=list, max_length=10_000)
+    ancestors: list[Ancestor] = _listed(10_000)
     # An earlier commit to compare from: one that this was merged with to be measured, or one across a gap in the links.
     base: Sha | None = None
 
@@ -96,7 +105,7 @@ class Environment(Record):
 
     device: Key
     backend: Key = "unspecified"
-    versions: dict[Key, Phrase] = Field(default_factory=dict)
+    versions: dict[Key, Phrase] = _keyed(1000)
 
     @property
     def title(self) -> str:
@@ -110,7 +119,7 @@ class FlagRecord(Record):
     tensor: Key | None = None
     detail: Text = ""
     count: Count | None = None
-    index: list[Count] | None = None
+    index: Annotated[list[Count], Field(max_length=100)] | None = None
     got: Phrase | None = None
     expected: Phrase | None = None
     step: Count | None = None
@@ -122,16 +131,18 @@ class Metric(Record):
     """Times are converted to seconds, and `value` defaults to the median of the samples."""
 
     unit: Annotated[str, StringConstraints(max_length=50, pattern=_NO_NUL)] = ""
-    samples: list[Number] = Field(default_factory=list, max_length=MAX_SAMPLES)
+    samples: list[Number] = _listed(MAX_SAMPLES)
     value: Number | None = None
     better: Literal["lower", "higher"] = "lower"
     # Numbers from different ways of timing are not comparable, so each has its own history.
     method: Key | None = None
     exact: bool = False
+    # False for a figure that is kept with the run and never compared.
+    judged: bool = True
     # The state of the device while sampling: clocks, throttling, other processes, samples set aside.
-    conditions: dict[Key, Phrase] = Field(default_factory=dict)
+    conditions: dict[Key, Phrase] = _keyed(1000)
     # In a confirmation, the baseline's value in each round. `samples` then has this commit's.
-    baseline_samples: list[Number] = Field(default_factory=list, max_length=MAX_SAMPLES)
+    baseline_samples: list[Number] = _listed(MAX_SAMPLES)
 
     @model_validator(mode="after")
     def _settle(self) -> "Metric":
@@ -168,11 +179,11 @@ class TrainStep(Record):
 class Result(Record):
     name: Name
     target: Key | None = None
-    params: dict[Key, ParamValue] = Field(default_factory=dict, max_length=100)
-    flags: list[FlagRecord] = Field(default_factory=list)
-    metrics: dict[Key, Metric] = Field(default_factory=dict)
-    outputs: dict[Key, Output] = Field(default_factory=dict)
-    trace: list[TrainStep] = Field(default_factory=list)
+    params: dict[Key, ParamValue] = _keyed(100)
+    flags: list[FlagRecord] = _listed(1000)
+    metrics: dict[Key, Metric] = _keyed(1000)
+    outputs: dict[Key, Output] = _keyed(1000)
+    trace: list[TrainStep] = _listed(10_000)
     skipped: Text | None = None
 
     @property
@@ -205,7 +216,7 @@ class Run(Record):
     # How many runs with different cases make up the commit's results, and optionally which of them this is.
     shards: Serial | None = None
     shard: Serial | None = None
-    results: list[Result] = Field(default_factory=list, max_length=MAX_RESULTS)
+    results: list[Result] = _listed(MAX_RESULTS)
 
     @model_validator(mode="after")
     def _is_one_of_its_shards(self) -> "Run":

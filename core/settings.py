@@ -1,7 +1,10 @@
 """Settings that come from the environment."""
 
 import os
+import re
 from pathlib import Path
+
+from .errors import InputError
 
 
 def database_url() -> str:
@@ -15,6 +18,14 @@ def server() -> str | None:
 
 def token() -> str | None:
     return os.environ.get("NORMWATCH_TOKEN", "").strip() or None
+
+
+def retry_seconds() -> float:
+    """How long a client keeps trying a server that is down. The default outlasts a restart."""
+    text = os.environ.get("NORMWATCH_RETRY_SECONDS") or "20"
+    if not re.fullmatch(r"\d{1,6}(\.\d+)?", text.strip()):
+        raise InputError(f'NORMWATCH_RETRY_SECONDS: "{text}" is not a number of seconds')
+    return float(text)
 
 
 def broker_url() -> str | None:

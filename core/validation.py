@@ -35,6 +35,10 @@ def _problem(error: Mapping[str, Any]) -> str:
     if kind == "less_than_equal" or kind == "greater_than_equal":
         limit = context.get("le", context.get("ge"))
         return f"must be {limit:g} or {'less' if 'le' in context else 'more'}"
+    if kind in ("too_long", "string_too_long"):
+        return f"is over the limit of {context['max_length']:,} {'items' if kind == 'too_long' else 'characters'}"
+    if kind == "json_invalid" and "recursion" in str(context.get("error")):
+        return "the JSON is nested over 200 levels deep"
     fixed = {"missing": "is required", "extra_forbidden": "is not a known key"}
     message = str(error["msg"])
     return fixed.get(kind, message[:1].lower() + message[1:])

@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from ..core import ci
 from ..core.errors import BuildError, InputError
 from ..core.report import Reason, Report
 from ..core.report_text import short
@@ -24,22 +25,28 @@ class Measured:
 
 
 def run_commits(
-    source: Source, store: Store, shas: Iterable[str], request: Request, branch: str | None = None
+    source: Source,
+    store: Store,
+    shas: Iterable[str],
+    request: Request,
+    branch: str | None = None,
+    pull_request: int | None = None,
 ) -> Iterator[Measured]:
-    """A commit's runs are stored only once they are whole. `branch` overrides what git says."""
+    """A commit's runs are stored only once they are whole. The last two override what git and CI say."""
     validate(source.working_tree, request)
     store.prepare(source.repository.default_branch)
     for sha in shas:
-        commit = source.repository.describe(sha)
+        commit = ci.describe(source.repository, sha)
         commit.branch = branch or commit.branch
+        commit.pull_request = pull_request or commit.pull_request
         with source.checked_out(sha, request.choice) as checkout:
             runs = submit(store, checkout, request, commit)
-            report = store.report(sha)
+            report = store.report(commit.sha)
             for run in runs:
                 judged = paired.judged_in(report, run)
                 if run.results and judged.baseline and paired.cases_of(paired.in_doubt(report, judged)):
                     _confirm(source, store, judged.baseline, checkout, request.choice, run)
-        yield Measured(runs, store.report(sha))
+        yield Measured(runs, store.report(commit.sha))
     store.review()
 
 
@@ -48,8 +55,8 @@ def run_pair(
 ) -> Report:
     """Measures two commits and judges the second against the first. `store` must be empty."""
     first, second = as_parent_and_child(*commits)
-    submit(store, older, request, first)
-    for run in submit(store, newer, request, second):
+    submit(store, older, request, first, awaited=False)
+    for run in submit(store, newer, request, second, awaited=False):
         # With no history, one measurement cannot say which cases deserve a second.
         paired.confirm(store, older, newer, request.choice, run, every_case=True)
     return store.report(second.sha)
@@ -57,12 +64,24 @@ def run_pair(
 
 def compare_commits(source: Source, store: Store, older: str, newer: str, request: Request) -> Report:
     validate(source.working_tree, request)
-    first, second = (source.repository.describe(source.repository.resolve(revision)) for revision in (older, newer))
-    with (
-        source.checked_out(first.sha, request.choice) as before,
-        source.checked_out(second.sha, request.choice) as after,
-    ):
-        return run_pair(store, before, after, request, (first, second))
+    repository = source.repository
+    first, second = repository.resolve(older), repository.resolve(newer)
+    with source.checked_out(first, request.choice) as before, source.checked_out(second, request.choice) as after:
+        return run_pair(store, before, after, request, (repository.describe(first), ci.describe(repository, second)))
+
+
+def run_against(source: Source, store: Store, base: str, request: Request) -> Measured:
+    """Judges HEAD against its merge base with `base`, measuring both. `store` must be empty."""
+    repository = source.repository
+    head = repository.resolve("HEAD")
+    if not (known := next(filter(repository.has, (base, f"origin/{base}")), None)):
+        raise InputError(f'--against: "{base}" is not a commit here; in a shallow clone, fetch it (fetch-depth: 0)')
+    if not (older := repository.merge_base(known, head)):
+        note(f"This clone does not show where HEAD left {base}, so it is compared with {base} itself.")
+    report = compare_commits(source, store, older or known, head, request)
+    runs = [run for run in store.runs(report.commit) if not run.paired_with]
+    commit = ci.describe(repository, head)
+    return Measured([run.model_copy(update={"commit": commit}) for run in runs], report)
 
 
 def compare_runs(store: Store, older: Sequence[Run], newer: Sequence[Run]) -> Report:
@@ -95,9 +114,11 @@ def overall_verdict(reports: Sequence[Report]) -> Verdict:
     return min((report.verdict for report in reports[first_is_baseline:]), key=list(Verdict).index)
 
 
-def submit(store: Store, checkout: Checkout, request: Request, commit: Commit) -> list[Run]:
+def submit(store: Store, checkout: Checkout, request: Request, commit: Commit, awaited: bool = True) -> list[Run]:
+    """Unless `awaited`, the verdict does not wait for the request's other shards."""
+    shard, shards = request.shard if request.shard and awaited else (None, None)
     runs = [
-        run.model_copy(update={"id": uuid.uuid4().hex})
+        run.model_copy(update={"id": uuid.uuid4().hex, "shard": shard, "shards": shards})
         for run in as_runs(measure_checkout(checkout, request), commit, request.suite)
     ]
     store.submit(runs)

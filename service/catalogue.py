@@ -90,9 +90,10 @@ class Catalogue:
 
         existing = set(self.series.values())
         wanted = (
-            SeriesKey.of(id, *metric)
+            SeriesKey.of(id, name, metric)
             for id, each in zip(case_ids, results, strict=True)
-            for metric in each.metrics.items()
+            for name, metric in each.metrics.items()
+            if metric.judged
         )
         if new_series := dict.fromkeys(key for key in wanted if key not in existing):
             self._session.execute(insert(Series), [key._asdict() for key in new_series])

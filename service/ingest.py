@@ -59,12 +59,14 @@ def fetch(session: Session, project: Project, name: str) -> document.Run:
     return packing.unpack_document(packed).model_copy(update={"id": name})
 
 
-def fetch_all(session: Session, project: Project, sha: str) -> list[document.Run]:
+def fetch_all(
+    session: Session, project: Project, sha: str, offset: int = 0, limit: int | None = None
+) -> list[document.Run]:
     environments = select(Environment.id).where(Environment.project_id == project.id)
     query = select(Run.name).where(
         Run.environment_id.in_(environments), Run.commit_id == commits.get(session, project, sha).id
     )
-    return [fetch(session, project, name) for name in sorted(session.scalars(query))]
+    return [fetch(session, project, name) for name in sorted(session.scalars(query))[offset:][:limit]]
 
 
 def _environment(session: Session, project: Project, given: document.Environment) -> Environment:

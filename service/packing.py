@@ -57,6 +57,7 @@ def pack(run: Run, case_ids: Sequence[int], series_ids: Mapping[SeriesKey, int])
         for id, result in results
         if not result.skipped
         for name, metric in result.metrics.items()
+        if metric.judged
     ]
     if run.paired_with:
         pairs = [

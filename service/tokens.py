@@ -2,11 +2,12 @@
 
 import hashlib
 import secrets
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from sqlalchemy import ColumnElement, or_, select
 from sqlalchemy.orm import Session
 
+from ..core.access import NewToken, TokenRecord, TokenRequest
 from ..core.errors import NotFoundError
 from ..core.words import Scope
 from .models import MAX_ID, Project, Token, now
@@ -27,6 +28,13 @@ def create(
     return secret
 
 
+def issue(session: Session, project: Project, request: TokenRequest) -> NewToken:
+    expires_at = now() + timedelta(days=request.expires_in_days) if request.expires_in_days else None
+    secret = create(session, project, request.name, request.scope, expires_at)
+    row = session.scalars(select(Token).where(Token.digest == digest(secret))).one()
+    return NewToken(**dict(_shown(row)), token=secret)
+
+
 def find(session: Session, secret: str) -> Token | None:
     """Only a token that is in force."""
     return session.scalar(select(Token).where(Token.digest == digest(secret), in_force()))
@@ -36,19 +44,23 @@ def in_force() -> ColumnElement[bool]:
     return Token.revoked_at.is_(None) & or_(Token.expires_at.is_(None), Token.expires_at > now())
 
 
-def listed(session: Session, project: Project, offset: int = 0, limit: int | None = None) -> list[Token]:
+def listed(session: Session, project: Project, offset: int = 0, limit: int | None = None) -> list[TokenRecord]:
     query = select(Token).where(Token.project_id == project.id).order_by(Token.id)
-    return list(session.scalars(query.offset(offset).limit(limit)))
+    return [_shown(token) for token in session.scalars(query.offset(offset).limit(limit))]
 
 
-def revoke(session: Session, project: Project, id: int) -> Token:
+def revoke(session: Session, project: Project, id: int) -> TokenRecord:
     token = session.get(Token, id) if 0 < id <= MAX_ID else None
     if not token or token.project_id != project.id:
         raise NotFoundError(f'the project "{project.name}" has no token {id}')
     token.revoked_at = token.revoked_at or now()
-    return token
+    return _shown(token)
 
 
 def digest(secret: str) -> str:
     # 256 random bits cannot be guessed, so a slow hash would add nothing.
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def _shown(token: Token) -> TokenRecord:
+    return TokenRecord.model_validate(token, from_attributes=True)

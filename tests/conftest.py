@@ -22,6 +22,7 @@ def isolated_session(build_cache):
         for name in ("NORMWATCH_SERVER", "NORMWATCH_TOKEN", "GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY", "GITLAB_CI"):
             patch.delenv(name, raising=False)
         patch.setenv("NORMWATCH_CACHE_DIR", str(build_cache))
+        patch.setenv("NORMWATCH_RETRY_SECONDS", "1")
         patch.setenv("NORMWATCH_DEVICE", "emulated")
         patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
         yield

@@ -9,17 +9,23 @@ from typing import Any
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from ...core.errors import ConflictError, InputError, NormwatchError, NotFoundError, TooLargeError
 from ...core.validation import explain
 from ..background import working
 from ..database import Database
-from . import exports, hooks, imports, jobs, notifications, routes, workers
+from . import exports, hooks, imports, jobs, notifications, routes, tokens, workers
 from .bodies import DOCUMENTED
+from .manual import add_manual
 from .operations import add_operations
 
 _STATUSES = {NotFoundError: 404, ConflictError: 409, TooLargeError: 413, InputError: 422}
+
+
+class Problem(BaseModel):
+    detail: str
 
 
 class Api(FastAPI):
@@ -37,7 +43,6 @@ def create_api(database: Database) -> FastAPI:
         with working(database):
             yield
 
-    # FastAPI's own documentation pages load their scripts from another site.
     app = Api(
         title="normwatch",
         version=version("normwatch"),
@@ -45,11 +50,16 @@ def create_api(database: Database) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         separate_input_output_schemas=False,
+        responses={
+            "4XX": {"model": Problem, "description": "Refused. Nothing was stored."},
+            503: {"model": Problem, "description": "The database cannot be used."},
+        },
     )
     app.state.database = database
-    for each in (routes, imports, exports, notifications, jobs, workers, hooks):
+    for each in (routes, imports, exports, tokens, notifications, jobs, workers, hooks):
         app.include_router(each.router)
     add_operations(app, database)
+    add_manual(app)
     app.add_exception_handler(NormwatchError, error_reply)
     app.add_exception_handler(RequestValidationError, error_reply)
     return app

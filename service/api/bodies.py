@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect
 
 from ...core.errors import InputError, TooLargeError
-from ...core.limits import MAX_BYTES, mebibytes
+from ...core.limits import MAX_BYTES, mebibytes, require_parsable
 from ...core.text import unzipped
 from ...core.validation import explain
 from .access import Admin, Writer
@@ -64,10 +64,11 @@ AdminBody = Annotated[bytes, Depends(_admin_body)]
 
 
 def parsed(model: type[Model], body: bytes) -> Model:
+    require_parsable(body, "the body")
     try:
         return model.model_validate_json(body.removeprefix(b"\xef\xbb\xbf"))
     except ValidationError as error:
-        raise InputError(explain(error.errors())) from None
+        raise InputError(explain(error.errors(include_url=False))) from None
 
 
 def documented(model: type[BaseModel]) -> dict[str, Any]:

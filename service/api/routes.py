@@ -1,4 +1,4 @@
-"""The routes under /api/v1/projects/{project}."""
+"""Runs, reports and alerts."""
 
 from typing import Annotated
 
@@ -8,15 +8,16 @@ from pydantic import BaseModel
 from ...core.errors import InputError
 from ...core.page import Page
 from ...core.report import Alert, Report, Sensitivity, Triage
-from ...core.run import Run
+from ...core.run import Key, Run
 from ...core.text import either
-from ...core.words import FINDING_KINDS, AlertState
-from .. import alerts, ingest, projects, reports
+from ...core.words import FINDING_KINDS, AlertState, Verdict
+from .. import alerts, ingest, listings, reports
+from ..models import MAX_ID
 from .access import PREFIX, Reader, Writer
 from .bodies import Body, ResultsBody, documented, parsed
 from .paging import Paging
 
-router = APIRouter(prefix=PREFIX)
+router = APIRouter(prefix=PREFIX, tags=["results"])
 
 
 class Stored(BaseModel):
@@ -36,14 +37,22 @@ def check_access(writer: Writer) -> Access:
     return Access(project=writer.project, token=writer.token_name)
 
 
-@router.post("/runs", status_code=201, openapi_extra=documented(Run))
+@router.post("/runs", status_code=201, responses={200: {"model": Stored}}, openapi_extra=documented(Run))
 def store_run(writer: Writer, body: ResultsBody, response: Response) -> Stored:
     """Stores all of the run or none of it. The same run again gives 200, and its id with other content 409."""
     run = parsed(Run, body)
-    with writer.database.writing() as session:
-        receipt = ingest.store(session, projects.get(session, writer.project, lock=True), run)
+    with writer.locked() as (session, project):
+        receipt = ingest.store(session, project, run)
     response.status_code = 201 if receipt.created else 200
     return Stored(id=receipt.id, commit=run.commit.sha, results=len(run.results))
+
+
+@router.get("/runs")
+def list_runs(
+    reader: Reader, paging: Paging, commit: str | None = None, branch: Key | None = None, device: Key | None = None
+) -> Page[listings.ListedRun]:
+    found = listings.of_runs(reader.session, reader.project, commit, branch, device, paging.offset, paging.fetch)
+    return paging.page(found)
 
 
 @router.get("/runs/{id:path}", response_model_exclude_none=True)
@@ -51,9 +60,22 @@ def get_run(reader: Reader, id: str) -> Run:
     return ingest.fetch(reader.session, reader.project, id)
 
 
+@router.get("/commits")
+def list_commits(
+    reader: Reader,
+    paging: Paging,
+    branch: Key | None = None,
+    pull_request: Annotated[int | None, Query(ge=1, le=MAX_ID)] = None,
+    verdict: Verdict | None = None,
+) -> Page[listings.ListedCommit]:
+    return paging.page(
+        listings.of_commits(reader.session, reader.project, branch, pull_request, verdict, paging.offset, paging.fetch)
+    )
+
+
 @router.get("/commits/{sha}/runs", response_model_exclude_none=True)
-def list_runs(reader: Reader, sha: str) -> list[Run]:
-    return ingest.fetch_all(reader.session, reader.project, sha)
+def get_runs(reader: Reader, sha: str, paging: Paging) -> Page[Run]:
+    return paging.page(ingest.fetch_all(reader.session, reader.project, sha, paging.offset, paging.fetch))
 
 
 @router.get("/commits/{sha}/report")
@@ -62,9 +84,9 @@ def get_report(reader: Reader, sha: str) -> Report:
 
 
 @router.get("/commits/{sha}/sensitivity")
-def get_sensitivity(reader: Reader, sha: str) -> list[Sensitivity]:
+def get_sensitivity(reader: Reader, sha: str, paging: Paging) -> Page[Sensitivity]:
     """Each metric beside the baseline's, with the smallest slowdown that would fail the commit."""
-    return reports.sensitivity(reader.session, reader.project, sha)
+    return paging.page(reports.sensitivity(reader.session, reader.project, sha)[paging.offset :])
 
 
 @router.get("/alerts")
@@ -90,5 +112,5 @@ def get_alert(reader: Reader, id: int) -> Alert:
 def triage_alert(writer: Writer, id: int, body: Body) -> Alert:
     change = parsed(Triage, body)
     who = f"{change.by} (token {writer.token_name})" if change.by else f"token {writer.token_name}"
-    with writer.database.writing() as session:
-        return alerts.triage(session, projects.get(session, writer.project, lock=True), id, change, who)
+    with writer.locked() as (session, project):
+        return alerts.triage(session, project, id, change, who)

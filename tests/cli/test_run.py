@@ -1,4 +1,5 @@
 import json
+import shlex
 import socket
 from contextlib import ExitStack
 
@@ -144,6 +145,8 @@ def test_code_imported_from_the_working_tree_is_refused(repo):
         (["--commits", "nosuch..main"], "nosuch"),
         (["--commits", "main..main"], "holds no commit"),
         (["--commits=--all"], "--all"),
+        (["--against", "nosuch"], "in a shallow clone, fetch it"),
+        (["--shard", "0/2"], "write 2/4"),
         (["--project", "a/b"], "cannot name a project"),
     ],
 )
@@ -151,26 +154,46 @@ def test_bad_usage_is_explained(repo, arguments, message):
     assert message in normwatch(repo.folder, "run", *arguments, status=2).stderr
 
 
-def test_a_bad_server_or_token_is_found_before_measuring(repo):
-    with socket.socket() as closed, serving() as (address, _):
-        closed.bind(("127.0.0.1", 0))
-        down = normwatch(repo.folder, "run", status=3, NORMWATCH_SERVER=f"http://127.0.0.1:{closed.getsockname()[1]}")
-        refused = normwatch(repo.folder, "run", status=2, NORMWATCH_SERVER=address, NORMWATCH_TOKEN="nw_wrong")
-    assert "cannot be reached" in down.stderr
-    assert "check NORMWATCH_TOKEN" in refused.stderr
-    assert "checking" not in down.stderr + refused.stderr
-
-
-def test_results_are_kept_if_the_server_goes_away_meanwhile(repo):
+def test_a_bad_token_is_found_before_measuring_and_a_server_that_is_down_loses_nothing(repo, tmp_path):
     token = normwatch(repo.folder, "token", "create", "--project", "mine").stdout.strip()
-    with serving() as (address, server):
-        repo.commit(build_sh=f"kill -9 {server.pid}")
-        done = normwatch(
-            repo.folder, "run", "--suite", "checks", status=3, NORMWATCH_SERVER=address, NORMWATCH_TOKEN=token
+    with socket.socket() as closed, serving() as (address, _):
+        refused = normwatch(repo.folder, "run", status=2, NORMWATCH_SERVER=address, NORMWATCH_TOKEN="nw_wrong")
+        assert "check NORMWATCH_TOKEN" in refused.stderr
+        assert "checking" not in refused.stderr
+
+        closed.bind(("127.0.0.1", 0))
+        nowhere = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        down = normwatch(
+            repo.folder, "run", "--suite=checks", status=3, NORMWATCH_SERVER=nowhere, NORMWATCH_TOKEN=token
         )
-    with open(done.stderr.split("'@")[1].split("'")[0]) as kept:  # noqa: PTH123
-        assert len(json.load(kept)["results"]) == 2
-    assert token not in done.stderr
+        assert "cannot be reached" in down.stderr
+        assert token not in down.stderr
+        later = shlex.split(down.stderr.splitlines()[-1])[1:]
+        normwatch(tmp_path, *later, status=0, NORMWATCH_SERVER=address, NORMWATCH_TOKEN=token)
+    assert report(repo, "HEAD")["environments"][0]["counts"]["ran"] == 2
+
+
+def test_a_pull_request_is_gated_against_its_merge_base_with_no_server(repo, tmp_path):
+    repo.commit(adapter_py=NAN)
+    repo.git("branch", "old-bug")
+    repo.commit(adapter_py=HEALTHY)
+    fork = {"NORMWATCH_SERVER": "unusable", "NORMWATCH_DATABASE_URL": "unusable"}
+    against = ("run", "--suite=checks", "--against", "main")
+    repo.git("checkout", "-q", "old-bug")
+    repo.commit()
+    normwatch(repo.folder, *against, status=0, **fork)
+    repo.git("checkout", "-q", "-b", "new-bug", "main")
+    repo.commit(adapter_py=NAN)
+    normwatch(repo.folder, *against, status=1, GITHUB_STEP_SUMMARY=str(tmp_path / "summary"), **fork)
+    command = next(line for line in (tmp_path / "summary").read_text().splitlines() if line.startswith("normwatch "))
+    normwatch(repo.folder, *shlex.split(command)[1:], status=1)
+
+
+def test_shards_add_up_to_the_whole_and_the_last_gives_the_verdict(repo):
+    for shard, status in (("2/2", 0), ("1/2", 3)):
+        normwatch(repo.folder, "run", "--suite=checks", "--shard", shard, status=status)
+    [judged] = report(repo, "HEAD")["environments"]
+    assert (judged["reason"], judged["counts"]["ran"]) == ("no_baseline", 2)
 
 
 @pytest.mark.parametrize(("bad", "kind"), [(NAN, "nan"), (SLOW, "slowdown")], ids=["nan", "slowdown"])
