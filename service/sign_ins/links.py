@@ -14,10 +14,10 @@ LIFETIME = timedelta(hours=1)
 
 
 def create(session: Session, project_id: int | None = None) -> str:
-    """By default for every project, including those that are made later."""
+    """Returns the link's path. By default it is for every project, including those that are made later."""
     secret = new_secret()
     session.add(SignInLink(digest=tokens.digest(secret), project_id=project_id, expires_at=now() + LIFETIME))
-    return secret
+    return f"/sign-in?link={secret}"
 
 
 def spend(session: Session, secret: str) -> SignInLink | None:

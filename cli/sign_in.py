@@ -1,0 +1,27 @@
+from typing import Annotated
+
+import typer
+
+from ..core import settings
+from . import options
+
+
+def sign_in(
+    project: Annotated[str | None, typer.Option(metavar="NAME", help="Default: every project.")] = None,
+    url: Annotated[
+        str | None, typer.Option(help="The server's address. Default: NORMWATCH_PUBLIC_URL, or http://127.0.0.1:8000.")
+    ] = None,
+    revoke: Annotated[
+        bool, typer.Option("--revoke", help="Print none; end every link, and every sign-in that came from one.")
+    ] = False,
+) -> None:
+    """Print a link that signs one browser in to the dashboard, within an hour. Run this where the database is."""
+    from ..service import projects
+    from ..service.sign_ins import links
+
+    with options.open_database().writing() as session:
+        if revoke:
+            links.revoke_all(session)
+            return
+        path = links.create(session, projects.get(session, project).id if project else None)
+    print((url or settings.public_url() or "http://127.0.0.1:8000").rstrip("/") + path)
