@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV := .venv
 # Each target installs only the extras that it needs.
 INSTALL := $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e
+# An editable install compiles nothing, and the processes that run kernels write no bytecode.
+COMPILE := $(VENV)/bin/python -m compileall -q core kernels runners service dashboards cli
 
 .PHONY: demo test lint prerequisites clean
 
@@ -9,6 +11,7 @@ demo: $(VENV)/.demo
 	@$(VENV)/bin/normwatch demo $(ARGS)
 
 test: $(VENV)/.test
+	@$(COMPILE)
 	$(VENV)/bin/python -m pytest -n 2 --dist loadgroup $(ARGS)
 
 lint: $(VENV)/.lint
@@ -28,6 +31,7 @@ $(VENV)/.lint: EXTRAS = [lint]
 $(VENV)/.%: pyproject.toml constraints.txt | prerequisites $(VENV)/bin/python
 	@echo "Installing normwatch$(EXTRAS) into $(VENV)"
 	@$(INSTALL) '.$(EXTRAS)'
+	@$(COMPILE)
 	@touch $@
 
 clean:

@@ -10,6 +10,7 @@ from ..core.errors import ConflictError, NotFoundError
 from . import commits, packing
 from .catalogue import Catalogue
 from .judging.judge import judge_changes
+from .maintenance.models import PrunedRun
 from .models import Environment, Project, Run
 
 
@@ -24,7 +25,8 @@ def store(session: Session, project: Project, run: document.Run) -> Receipt:
     content = run.content()
     digest = document.digest_of(content)
     name = run.id or document.default_id(digest)
-    if known := session.scalar(select(Run.digest).where(Run.project_id == project.id, Run.name == name)):
+    stored, pruned = (select(table.digest).filter_by(project_id=project.id, name=name) for table in (Run, PrunedRun))
+    if known := session.scalar(stored.union_all(pruned)):
         if known != digest:
             raise ConflictError(f'id: the run "{name}" is already stored with other content; give this one a new id')
         return Receipt(name, created=False)
