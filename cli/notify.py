@@ -1,3 +1,179 @@
+import getpass
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
 import typer
 
-app = typer.Typer(no_args_is_help=True)
+from ..core import settings
+from ..core.errors import InputError, UnavailableError
+from ..core.text import either, plural
+from . import options
+from .options import Format
+from .output import say
+
+if TYPE_CHECKING:
+    from ..service.notifications.records import ShownChannel, ShownNotice
+    from ..service.notifications.stores import LocalChannels, RemoteChannels
+
+app = typer.Typer(
+    help="Send verdicts and alerts to GitHub, GitLab, Slack or a webhook. A server needs an admin token.",
+    no_args_is_help=True,
+)
+
+Item = TypeVar("Item")
+ChannelId = Annotated[int, typer.Argument(metavar="CHANNEL", help="Its number in `normwatch notify list`.")]
+
+# For each kind: the settings that are secret, and what to call them. Arguments would show in `ps` and histories.
+_SECRETS = {
+    "github": {"secret": "GitHub token"},
+    "gitlab": {"secret": "GitLab token"},
+    "slack": {"url": "Slack webhook address"},
+    "webhook": {"url": "webhook address", "secret": "signing secret"},
+}
+
+
+@app.command()
+def add(
+    kind: Annotated[str, typer.Argument(help=either(list(_SECRETS)))],
+    repository: Annotated[str | None, typer.Option(metavar="OWNER/NAME", help="On GitHub or GitLab.")] = None,
+    api_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="For GitHub Enterprise Server or a self-managed GitLab.")
+    ] = None,
+    comments: Annotated[bool, typer.Option(help="Whether pull requests get a comment.")] = True,
+    default_branch_only: Annotated[
+        bool, typer.Option("--default-branch-only", help="Slack and webhooks: keep quiet until a commit has landed.")
+    ] = False,
+    project: options.Project = None,
+) -> None:
+    """Add a channel, or give one a new secret or settings.
+
+    A token or signing secret comes from NORMWATCH_NOTIFY_SECRET, and a Slack or webhook address from
+    NORMWATCH_NOTIFY_URL. Whichever is unset is read from standard input: one a line, the address first.
+    """
+    from pydantic import ValidationError
+
+    from ..core.validation import explain
+    from ..service.notifications.records import NewChannel
+
+    if kind not in _SECRETS:
+        raise InputError(f"the kind of channel must be {either(list(_SECRETS))}")
+    if "url" in _SECRETS[kind] and api_url:
+        raise InputError("--api-url is for github and gitlab; give this address in NORMWATCH_NOTIFY_URL")
+    if "url" not in _SECRETS[kind] and not repository:
+        raise InputError(f"{kind} needs --repository OWNER/NAME")
+    channels = _open(project)
+    given = {"url": api_url} | {name: _secret(name, title) for name, title in _SECRETS[kind].items()}
+    try:
+        new = NewChannel(
+            kind=kind, repository=repository, comments=comments, default_branch_only=default_branch_only, **given
+        )
+    except ValidationError as error:
+        raise InputError(explain(error.errors())) from None
+    say(_channel_text(channels.add(new)))
+
+
+@app.command("list")
+def list_channels(project: options.Project = None, format: options.FormatOption = Format.TEXT) -> None:
+    """List the channels, with what waits and what failed."""
+    _show(_open(project).listed(), format, _channel_text, "No channels.")
+
+
+@app.command()
+def remove(channel: ChannelId, project: options.Project = None) -> None:
+    """Remove a channel, with its secret and its log."""
+    removed = _open(project).remove(channel)
+    say(f"Removed channel {removed.id}: {removed.kind} {removed.destination}")
+
+
+@app.command("test")
+def check(channel: ChannelId, project: options.Project = None) -> None:
+    """Post a test message to Slack or a webhook, or read the repository on a host."""
+    checked = _open(project).check(channel)
+    if not checked.ok:
+        raise UnavailableError(f"channel {channel}: {checked.detail}")
+    say(checked.detail, "ok")
+
+
+@app.command()
+def log(
+    channel: Annotated[int | None, typer.Option(metavar="NUMBER", help="Default: every channel.")] = None,
+    failed: Annotated[bool, typer.Option("--failed", help="Only what was given up on.")] = False,
+    limit: Annotated[int, typer.Option(min=1, max=1000)] = 30,
+    project: options.Project = None,
+    format: options.FormatOption = Format.TEXT,
+) -> None:
+    """Show what was sent, what waits and what failed, newest first."""
+    from ..service.notifications.records import NoticeState
+
+    notices = _open(project).log(channel, [NoticeState.FAILED] * failed, limit)
+    _show(notices, format, _notice_text, "Nothing has failed." if failed else "Nothing has been sent.")
+
+
+@app.command()
+def retry(channel: ChannelId, project: options.Project = None) -> None:
+    """Queue a channel's failed notices again."""
+    say(_channel_text(_open(project).retry(channel)))
+
+
+@app.command()
+def send() -> None:
+    """Send what is due in the local database. A running server does this by itself."""
+    from ..service.notifications import delivery, outbox
+
+    if settings.server():
+        raise InputError("the server at NORMWATCH_SERVER sends by itself; unset that to send from the local database")
+    delivery.flush(database := options.open_database())
+    with database.reading() as session:
+        if left := outbox.backlog(session):
+            raise UnavailableError(f"{plural(left, 'notice')} must wait; `normwatch notify log` says why")
+    say("Nothing is left to send.")
+
+
+def _open(project: str | None) -> "LocalChannels | RemoteChannels":
+    from ..core.client import Client
+    from ..service.notifications.stores import LocalChannels, RemoteChannels
+
+    name = options.project_name(project)
+    if server := settings.server():
+        return RemoteChannels(Client(server, settings.token(), name))
+    return LocalChannels(options.open_database(), name)
+
+
+def _secret(name: str, title: str) -> str:
+    variable = f"NORMWATCH_NOTIFY_{name.upper()}"
+    try:
+        value = os.environ.get(variable) or (getpass.getpass(f"{title}: ") if sys.stdin.isatty() else input())
+    except (EOFError, UnicodeError):
+        value = ""
+    if not (value := value.removeprefix("\ufeff").strip()):
+        raise InputError(f"give the {title} in {variable} or on standard input")
+    return value
+
+
+def _show(items: Sequence[Item], format: Format, text: Callable[[Item], str], empty: str) -> None:
+    from pydantic_core import to_json
+
+    if format is Format.JSON:
+        print(to_json(items, indent=2).decode())
+    else:
+        say("\n".join(map(text, items)) or empty)
+
+
+def _channel_text(channel: "ShownChannel") -> str:
+    facts = [
+        f"#{channel.id} {channel.kind} {channel.destination}",
+        "with comments" * channel.comments,
+        "default branch only" * channel.default_branch_only,
+        f"{channel.pending:,} pending" * bool(channel.pending),
+        f"{channel.failed:,} failed" * bool(channel.failed),
+    ]
+    return ", ".join(filter(None, facts)) + (f"\n  last attempt: {channel.problem}" if channel.problem else "")
+
+
+def _notice_text(notice: "ShownNotice") -> str:
+    when = f"{notice.finished_at or notice.due_at:%Y-%m-%d %H:%M:%S} UTC"
+    attempts = f" after {notice.attempts} attempts" * (notice.attempts > 1)
+    what = f"channel {notice.channel}, {notice.topic} {notice.subject[:10]}, {notice.state}{attempts}"
+    return f"{when} {what}" + (f": {notice.detail}" if notice.detail else "")

@@ -14,6 +14,7 @@ from ...core.words import FINDING_KINDS, AlertState
 from ..catalogue import Catalogue
 from ..graph import Graph
 from ..models import Alert, AlertEvent, Finding, Project, among
+from ..notifications.outbox import note_changes
 from .compare import FindingKey, unmeasured_since
 from .evidence import Evidence
 from .verdicts import EXCUSING, STANDS, update_verdicts
@@ -33,6 +34,7 @@ class AlertUpdate:
         self._session, self._project, self._graph, self._catalogue = session, project, graph, catalogue
         self._by_history = by_history
         self._touched: set[int] = set()
+        self._deleted: list[int] = []
         self._held: dict[AlertKey, set[FindingKey]] = defaultdict(set)
         self._evidence: dict[int, Evidence] = {}
 
@@ -64,7 +66,8 @@ class AlertUpdate:
             groups, key=lambda key: (self._graph.depth[self._graph.shas[key[0]]], FINDING_KINDS.index(key[1]))
         ):
             self._refresh(alerts.get(key) or self._open(key), groups[key])
-        update_verdicts(session, self._touched)
+        verdicts = update_verdicts(session, self._touched)
+        note_changes(session, self._project, self._graph, verdicts, self._deleted)
 
     def _open(self, key: AlertKey) -> Alert:
         state = AlertState.OPEN
@@ -107,6 +110,7 @@ class AlertUpdate:
             _log(alert, f"withdrawn by {why}" + (f"; see {short(self._graph.shas[heir[0]])}" if heir else ""))
         else:
             # It would never have existed, had the results arrived in order.
+            self._deleted.append(alert.id)
             self._session.delete(alert)
         self._session.flush()
 

@@ -1,0 +1,58 @@
+"""A branch's state as a small picture."""
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from ...core.text import plural
+from ...core.words import Verdict
+from .. import commits
+from ..alerts import ACTIVE
+from ..models import Alert, Judgement, Project, Run
+
+_LABEL = "normwatch"
+# Dark enough for white text.
+_GREEN, _RED, _AMBER, _GREY = "#2c7a39", "#c62828", "#9a6700", "#6a6a6a"
+# In pixels. The text is stretched to fit, so the viewer's font does not matter.
+_LETTER, _PADDING = 6.6, 6
+
+
+def of_branch(session: Session, project: Project, branch: str | None) -> str:
+    text, colour = _state(session, project, branch or project.default_branch)
+    left, right = (round(len(each) * _LETTER) + 2 * _PADDING for each in (_LABEL, text))
+    return f"""\
+<svg xmlns="http://www.w3.org/2000/svg" width="{left + right}" height="20" role="img" aria-label="{_LABEL}: {text}">
+<title>{_LABEL}: {text}</title>
+<clipPath id="round"><rect width="{left + right}" height="20" rx="3"/></clipPath>
+<g clip-path="url(#round)">
+<rect width="{left}" height="20" fill="#444"/><rect x="{left}" width="{right}" height="20" fill="{colour}"/>
+</g>
+<g fill="#fff" font-family="Verdana,DejaVu Sans,sans-serif" font-size="11">
+<text x="{_PADDING}" y="14" textLength="{left - 2 * _PADDING}">{_LABEL}</text>
+<text x="{left + _PADDING}" y="14" textLength="{right - 2 * _PADDING}">{text}</text>
+</g>
+</svg>
+"""
+
+
+def _state(session: Session, project: Project, branch: str) -> tuple[str, str]:
+    graph = commits.load_graph(session, project)
+    runs = select(Run.commit_id, func.min(Run.id)).where(Run.project_id == project.id).group_by(Run.commit_id)
+    arrived = {graph.shas[id]: run for id, run in session.execute(runs) if graph.branch(graph.shas[id]) == branch}
+    if not arrived:
+        return "no results", _GREY
+    # A force-push leaves several tips, and the one first measured last is the live one. A late result for an old
+    # commit of the abandoned line changes nothing, since that commit is no tip.
+    superseded: set[str] = set()
+    for sha in reversed(graph.in_order(arrived)):
+        if sha not in superseded:
+            superseded |= graph.ancestors(sha) - {sha}
+    tip = max(arrived.keys() - superseded, key=arrived.__getitem__)
+    verdicts = set(session.scalars(select(Judgement.verdict).filter_by(commit_id=graph.nodes[tip].id)))
+    if Verdict.FAIL in verdicts:
+        return "failing", _RED
+    # The commit after a bad one passes, since nothing got worse, but the bug is still there.
+    held = graph.ancestors(tip)
+    active = session.scalars(select(Alert.commit_id).where(Alert.project_id == project.id, Alert.state.in_(ACTIVE)))
+    if count := sum(graph.shas[id] in held for id in active):
+        return plural(count, "open alert"), _RED
+    return ("passing", _GREEN) if verdicts == {Verdict.PASS} else ("inconclusive", _AMBER)

@@ -1,0 +1,173 @@
+"""Commit statuses, and one comment on each pull request, for any host of repositories."""
+
+import hashlib
+import re
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import ClassVar
+
+import httpx
+
+from ...core.errors import InputError
+from ...core.report_markdown import markdown
+from .models import Channel
+from .news import CommitNews, Status, link
+from .notifier import Notifier
+from .records import NewChannel, Topic
+from .wire import RefusedError
+
+# Under GitHub's 65,536 characters, with room for the marker.
+_COMMENT_BYTES = 60_000
+
+
+@dataclass(frozen=True)
+class PullRequest:
+    number: int
+    head: str
+
+
+@dataclass(frozen=True)
+class Comment:
+    id: int
+    body: str
+    author: int | None
+    by_app: bool = False
+
+
+class Host(Notifier):
+    # The newest goes first, so a status goes before its comment, and a backlog never delays a fresh commit.
+    topics = (Topic.COMMENT, Topic.VERDICT)
+    newest_first = True
+    needs, takes = ("repository", "secret"), ("url", "comments")
+    repository_form: ClassVar[str]
+    states: ClassVar[dict[Status, str]]
+    description_limit: ClassVar[int]
+
+    @classmethod
+    def validate(cls, new: NewChannel) -> None:
+        super().validate(new)
+        name = new.repository or ""
+        if not re.fullmatch(cls.repository_form, name, re.ASCII) or {".", ".."} & set(name.split("/")):
+            raise InputError("repository: must be a path such as acme/kernels")
+        if new.url and (httpx.URL(new.url).userinfo or set("?#") & set(new.url)):
+            raise InputError(f"url: must be the API's address alone, such as {cls.default_url}")
+
+    @classmethod
+    def destination(cls, channel: Channel) -> str:
+        return f"{channel.repository} at {channel.url}"
+
+    def secrets(self) -> list[str]:
+        return [self.channel.secret or ""]
+
+    @property
+    def context(self) -> str:
+        """Several projects can share a repository."""
+        return f"normwatch/{self.project}"
+
+    def send_verdict(self, news: CommitNews) -> str | None:
+        sha, state, description = news.report.commit, self.states[news.status], news.description
+        # GitHub refuses characters of four bytes.
+        description = re.sub("[\U00010000-\U0010ffff]", "\ufffd", description)
+        if len(description) > self.description_limit:
+            description = description[: self.description_limit - 3] + "..."
+        told, said = self.lease.recall(Topic.VERDICT, sha), {"state": state, "description": description}
+        if told.said == said and not told.in_doubt:
+            return None
+        if not (told.in_doubt and self.status_of(sha) == (state, description)):
+            self.lease.begin(Topic.VERDICT, [sha])
+            self.set_status(news, state, description)
+        self.lease.record(Topic.VERDICT, {sha: said})
+        return f"{state}: {description}"
+
+    def send_comment(self, news: CommitNews) -> str | None:
+        report = news.report
+        if report.pull_request:
+            pulls = list(self.open_pull(report.pull_request))
+        elif report.commit in news.graph.mainline:
+            pulls = []
+        else:
+            pulls = list(self.open_pulls_with(report.commit))
+        return ", ".join(filter(None, [self._comment(news, pull) for pull in pulls])) or None
+
+    def _comment(self, news: CommitNews, pull: PullRequest, afresh: bool = False) -> str | None:
+        sha, key = news.report.commit, str(pull.number)
+        body = f"{self._marker}{sha} -->\n{markdown(news.report, _COMMENT_BYTES, link(self.project, sha))}".strip()
+        told = self.lease.recall(Topic.COMMENT, key)
+        shown = self._find_comment(pull) if afresh or told.in_doubt or not told.said else told.said
+        if shown and not _replaces(news, str(shown["commit"]), pull.head):
+            return None
+        if shown and shown["digest"] == _digest(body):
+            self.lease.record(Topic.COMMENT, {key: shown})
+            return None
+        if not shown and news.until:
+            return None  # a new comment sends mail, so it waits until the verdict is settled
+        self.lease.begin(Topic.COMMENT, [key])
+        try:
+            id = self.write_comment(pull.number, int(shown["id"]) if shown else None, body)
+        except RefusedError as error:
+            if error.status == 404 and shown and not afresh:
+                return self._comment(news, pull, afresh=True)  # somebody deleted it
+            raise
+        self.lease.record(Topic.COMMENT, {key: {"id": id, "commit": sha, "digest": _digest(body)}})
+        return f"{'edited' if shown else 'written'} on #{pull.number}"
+
+    @property
+    def _marker(self) -> str:
+        return f"<!-- {self.context} "
+
+    def _find_comment(self, pull: PullRequest) -> dict[str, int | str]:
+        """Anybody can write the marker, so the author counts too."""
+        marked = [each for each in self.comments(pull.number) if each.body.startswith(self._marker)]
+        user = None
+        if marked:
+            # The token of a GitHub App has no user.
+            with suppress(RefusedError):
+                user = self.wire.call("GET", "/user").as_a(Identified).id
+        for each in marked:
+            if each.author == user if user else each.by_app:
+                commit = each.body.removeprefix(self._marker).partition(" ")[0]
+                return {"id": each.id, "commit": commit, "digest": _digest(each.body)}
+        return {}
+
+    @abstractmethod
+    def status_of(self, sha: str) -> tuple[str, str | None] | None:
+        """The state and description that the host has under this context."""
+
+    @abstractmethod
+    def set_status(self, news: CommitNews, state: str, description: str) -> None: ...
+
+    @abstractmethod
+    def open_pull(self, number: int) -> Iterator[PullRequest]:
+        """Yields nothing if it is closed."""
+
+    @abstractmethod
+    def open_pulls_with(self, sha: str) -> Iterator[PullRequest]: ...
+
+    @abstractmethod
+    def comments(self, number: int) -> Iterator[Comment]: ...
+
+    @abstractmethod
+    def write_comment(self, number: int, id: int | None, body: str) -> int:
+        """Edits the comment, or makes one if there is no `id`."""
+
+
+@dataclass(frozen=True)
+class Identified:
+    id: int
+
+
+def _replaces(news: CommitNews, shown: str, head: str) -> bool:
+    """Whether this commit may take the comment from the one that it shows. Only the host knows of force-pushes."""
+    sha, nodes = news.report.commit, news.graph.nodes
+
+    def is_head(commit: str) -> bool:
+        """CI can measure a trial merge of the head instead."""
+        return commit == head or (commit in nodes and head in nodes[commit].parents[1:])
+
+    return sha == shown or is_head(sha) or (not is_head(shown) and shown in news.graph.ancestors(sha))
+
+
+def _digest(body: str) -> str:
+    return hashlib.sha256(body.encode(errors="replace")).hexdigest()

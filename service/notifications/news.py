@@ -1,0 +1,118 @@
+"""What there is to say about a commit or an alert, as things stand when a notice's turn comes."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from ...core import report, settings
+from ...core.errors import NotFoundError
+from ...core.report import Reason
+from ...core.words import SLOWDOWN, AlertState, Verdict, Word
+from .. import alerts, commits, reports
+from ..graph import Graph
+from ..judging.verdicts import EXCUSED, STANDS
+from ..models import Case, Environment, Finding, Project, Run, Series, now
+
+# How long after a commit's last upload more results are still expected.
+CONFIRMATION_WAIT = timedelta(minutes=15)
+SHARDS_WAIT = timedelta(hours=6)
+_WAITS = {Reason.AWAITING_CONFIRMATION: CONFIRMATION_WAIT, Reason.AWAITING_SHARDS: SHARDS_WAIT}
+
+
+class Status(Word):
+    """GitHub's words."""
+
+    SUCCESS = "success"
+    FAILURE = "failure"
+    PENDING = "pending"
+    ERROR = "error"
+
+
+@dataclass(frozen=True)
+class CommitNews:
+    report: report.Report
+    status: Status
+    description: str
+    # When a pending status stops being so, even with no further result.
+    until: datetime | None
+    graph: Graph
+
+
+@dataclass(frozen=True)
+class AlertNews:
+    id: str
+    # None once it has been deleted.
+    alert: report.Alert | None
+    # Before this, nobody is to be woken for it.
+    until: datetime | None
+
+
+def link(project: str, sha: str | None = None) -> str | None:
+    base = settings.public_url()
+    return base and f"{base}/projects/{project}" + (f"/commits/{sha}" if sha else "")
+
+
+def of_commit(session: Session, project: Project, sha: str) -> CommitNews | None:
+    try:
+        shown = reports.of_commit(session, project, sha)
+    except NotFoundError:
+        return None
+    graph = commits.load_graph(session, project)
+    commit_id = graph.nodes[sha].id
+    uploaded = _last_upload(session, project, commit_id)
+    reasons = {each.reason for each in shown.environments if each.verdict is Verdict.INCONCLUSIVE}
+    reasons -= {None, Reason.NO_BASELINE}
+    status, description, wait = Status.SUCCESS, shown.summary, timedelta()
+    if shown.verdict is Verdict.FAIL:
+        status = Status.FAILURE
+        wait = CONFIRMATION_WAIT * _will_be_measured_again(session, commit_id)
+    elif shown.verdict is Verdict.INCONCLUSIVE:
+        # With no baseline there is nothing to wait for, and nothing that the author could mend.
+        status = Status.ERROR if reasons else Status.SUCCESS
+        description = f"Inconclusive: {description}"
+        if reasons and reasons <= _WAITS.keys():
+            wait = max(wait for reason, wait in _WAITS.items() if reason in reasons)
+    if wait and uploaded + wait > now():
+        description = f"{'Measuring again' if status is Status.FAILURE else 'Waiting'}: {shown.summary}"
+        return CommitNews(shown, Status.PENDING, description, uploaded + wait, graph)
+    return CommitNews(shown, status, description, None, graph)
+
+
+def of_alert(session: Session, project: Project, id: str) -> AlertNews:
+    try:
+        alert = alerts.get(session, project, int(id))
+    except NotFoundError:
+        return AlertNews(id, None, None)
+    if alert.kind == SLOWDOWN and alert.state is AlertState.OPEN:
+        commit_id = commits.get(session, project, alert.commit).id
+        until = _last_upload(session, project, commit_id) + CONFIRMATION_WAIT
+        if until > now() and _will_be_measured_again(session, commit_id, own_slowdowns=True):
+            return AlertNews(id, alert, until)
+    return AlertNews(id, alert, None)
+
+
+def _last_upload(session: Session, project: Project, commit_id: int) -> datetime:
+    environments = select(Environment.id).where(Environment.project_id == project.id)
+    query = select(func.max(Run.created_at)).where(Run.environment_id.in_(environments), Run.commit_id == commit_id)
+    return session.scalar(query) or project.created_at
+
+
+def _will_be_measured_again(session: Session, commit_id: int, own_slowdowns: bool = False) -> bool:
+    """Whether every finding is a slowdown that `normwatch run` goes on to confirm or refute.
+
+    Its timings name their target and method. Those of other tools have no confirmation to wait for.
+    """
+    query = (
+        select(Finding.by_gate, Finding.body, Series.metric, Series.method, Case.target)
+        .join(Case, Case.id == Finding.case_id)
+        .outerjoin(Series, Series.id == Finding.series_id)
+        .where(Finding.commit_id == commit_id, STANDS, ~EXCUSED)
+    )
+    if own_slowdowns:
+        query = query.where(Finding.kind == SLOWDOWN, Finding.origin_id == commit_id)
+    return all(
+        by_gate and metric == "latency" and method and target and not (body.get("confirmed") or body.get("gradual"))
+        for by_gate, body, metric, method, target in session.execute(query).all()
+    )

@@ -1,0 +1,20 @@
+"""The kinds of channel."""
+
+from .github import GitHub
+from .gitlab import GitLab
+from .models import Channel
+from .notifier import Notifier
+from .records import Topic
+from .slack import Slack
+from .webhook import Webhook
+
+NOTIFIERS: dict[str, type[Notifier]] = {
+    "github": GitHub,
+    "gitlab": GitLab,
+    "slack": Slack,
+    "webhook": Webhook,
+}
+
+
+def topics_of(channel: Channel) -> list[Topic]:
+    return [topic for topic in NOTIFIERS[channel.kind].topics if channel.comments or topic is not Topic.COMMENT]

@@ -1,0 +1,125 @@
+"""Notes what has changed, in the transaction that changes it. Nothing here renders or sends."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sqlalchemy import func, insert, select
+from sqlalchemy.orm import Session
+
+from ...core.words import SLOWDOWN
+from ..graph import Graph
+from ..judging.verdicts import EXCUSED, STANDS, Updated
+from ..models import Alert, AlertEvent, Commit, Environment, Finding, Judgement, Project, Run, among, now
+from .models import Channel, Notice
+from .records import NoticeState, Topic
+
+# Results older than this are history: judging them again is news to nobody. Notices are kept at least as long.
+RECENT = timedelta(days=30)
+# Well within the databases' limits on bound values.
+_SUBJECTS_AT_ONCE = 1000
+
+
+@dataclass(frozen=True)
+class _Subject:
+    mark: str
+    # When it last had results, or an event. A channel added after that does not hear of it.
+    at: datetime
+    # None for an alert that was deleted.
+    sha: str | None
+
+
+def note_changes(
+    session: Session, project: Project, graph: Graph, verdicts: Updated, deleted_alerts: Collection[int]
+) -> None:
+    """The project must be locked."""
+    channels = session.scalars(select(Channel).where(Channel.project_id == project.id)).all()
+    if not channels:
+        return
+    # Imported here, since the notifiers read reports, which are made by the code that calls this.
+    from .notifiers import topics_of
+
+    commits = _commits(session, project, verdicts)
+    alerts = _alerts(session, project, graph) | {str(id): _Subject("deleted", now(), None) for id in deleted_alerts}
+    for channel in channels:
+        since = max(channel.created_at, now() - RECENT)
+        landed = _landed(graph) if channel.default_branch_only else graph.nodes
+        for topic in topics_of(channel):
+            marks = {
+                name: each.mark
+                for name, each in (alerts if topic is Topic.ALERT else commits).items()
+                if each.at >= since and (each.sha is None or each.sha in landed)
+            }
+            _add(session, channel, topic, marks)
+
+
+def backlog(session: Session) -> int:
+    """The notices of all projects that are due or being retried. Those held on purpose do not count."""
+    late = (Notice.due_at <= now()) | (Notice.attempts > 0)
+    return session.scalars(select(func.count()).where(Notice.state == NoticeState.PENDING, late)).one()
+
+
+def _landed(graph: Graph) -> set[str]:
+    """The default branch's commits, and those merged into it."""
+    tips = [sha for sha in graph.mainline if not graph.mainline.intersection(graph.children.get(sha, ()))]
+    return {sha for tip in tips for sha in graph.ancestors(tip)}
+
+
+def _add(session: Session, channel: Channel, topic: Topic, marks: Mapping[str, str]) -> None:
+    subjects, last = list(marks), {}
+    query = select(Notice.subject, Notice.mark).filter_by(channel_id=channel.id, topic=topic).order_by(Notice.id)
+    for start in range(0, len(subjects), _SUBJECTS_AT_ONCE):
+        rows = session.execute(query.where(Notice.subject.in_(subjects[start : start + _SUBJECTS_AT_ONCE])))
+        last |= {subject: mark for subject, mark in rows if mark}
+    same = {"channel_id": channel.id, "topic": topic, "state": NoticeState.PENDING}
+    if new := [same | {"subject": name, "mark": mark} for name, mark in marks.items() if last.get(name) != mark]:
+        session.execute(insert(Notice), new)
+
+
+def _commits(session: Session, project: Project, verdicts: Updated) -> dict[str, _Subject]:
+    """Those with the oldest results first."""
+    ids, marks = verdicts.commit_ids, defaultdict(list)
+    judgements = select(Judgement.commit_id, Judgement.verdict, Judgement.reason).order_by(Judgement.environment_id)
+    for id, verdict, reason in session.execute(judgements.where(among(Judgement.commit_id, ids))):
+        marks[id].append(f"{verdict}:{reason or ''}")
+    findings = select(Finding.commit_id, func.count()).where(among(Finding.commit_id, ids), STANDS, ~EXCUSED)
+    for id, count in session.execute(findings.group_by(Finding.commit_id)):
+        marks[id].append(f"findings:{count}")
+    runs = _last_runs(session, project, ids)
+    shas = dict(session.execute(select(Commit.id, Commit.sha).where(among(Commit.id, runs))).all())
+    return {
+        shas[id]: _Subject(" ".join([f"run:{run}", *marks[id]]), now() if id in verdicts.overturned else at, shas[id])
+        for id, (run, at) in sorted(runs.items(), key=lambda item: item[1])
+    }
+
+
+def _alerts(session: Session, project: Project, graph: Graph) -> dict[str, _Subject]:
+    """All with a recent event, since a merge lands an alert without touching it."""
+    rows = session.execute(
+        select(Alert.id, Alert.commit_id, Alert.kind, Alert.state, func.max(AlertEvent.at))
+        .join(AlertEvent)
+        .where(Alert.project_id == project.id, AlertEvent.at >= now() - RECENT)
+        .group_by(Alert.id)
+        .order_by(Alert.id)
+    ).all()
+    # A further run can be the confirmation that a slowdown's alert is held for.
+    runs = _last_runs(session, project, {row.commit_id for row in rows if row.kind == SLOWDOWN})
+    return {
+        str(id): _Subject(
+            f"{state} commit:{commit_id}" + (f" run:{runs[commit_id][0]}" if kind == SLOWDOWN else ""),
+            at,
+            graph.shas[commit_id],
+        )
+        for id, commit_id, kind, state, at in rows
+    }
+
+
+def _last_runs(session: Session, project: Project, commit_ids: Collection[int]) -> dict[int, tuple[int, datetime]]:
+    if not commit_ids:
+        return {}
+    # Runs are indexed by environment first.
+    environments = select(Environment.id).where(Environment.project_id == project.id)
+    query = select(Run.commit_id, func.max(Run.id), func.max(Run.created_at)).group_by(Run.commit_id)
+    rows = session.execute(query.where(Run.environment_id.in_(environments), among(Run.commit_id, commit_ids)))
+    return {commit_id: (id, at) for commit_id, id, at in rows}
