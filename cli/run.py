@@ -1,5 +1,6 @@
 import re
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -32,14 +33,16 @@ def run(
     branch: options.Branch = None,
     pull_request: options.PullRequest = None,
     output: options.Output = None,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the report here as JUnit.")] = None,
 ) -> None:
     """Measure HEAD or a range of commits, store the results and print each verdict."""
-    from ..core import run_files
+    from ..core import report_junit, run_files
     from ..runners.commits import overall_verdict, run_against, run_commits
     from ..runners.progress import note
     from ..runners.source import Source
 
-    run_files.require_writable(output)
+    for path in (output, junit):
+        run_files.require_writable(path)
     if branch is not None and not 0 < len(branch) <= 200:
         raise InputError("--branch needs a name of 1 to 200 characters")
     if against is not None and commits:
@@ -63,6 +66,8 @@ def run(
         show_report(measured.report, brief=len(shas) > 1)
         if output and len(reports) == len(shas):
             say(f"Wrote {', '.join(map(str, run_files.write_runs(output, measured.runs)))}")
+    if junit:
+        run_files.write_text(junit, report_junit.junit(reports[-1]))
     # A shard has done its part. The last to arrive, or `report --wait`, gives the verdict.
     settled = [each for each in reports if each.verdict is Verdict.FAIL or not (shard and each.awaits_shards)]
     raise typer.Exit(overall_verdict(settled).exit_status if settled else 0)

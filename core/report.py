@@ -97,12 +97,13 @@ class EnvironmentReport(Comparison):
 
 
 class Report(BaseModel):
+    # First, so that a shell script can find it without parsing JSON.
+    verdict: Verdict
     project: str
     commit: str
     message: str | None = None
     branch: str | None = None
     pull_request: int | None = None
-    verdict: Verdict
     summary: str
     # For each kind of finding, what the affected cases share.
     shared: dict[str, str] = Field(default_factory=dict)

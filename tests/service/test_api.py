@@ -1,19 +1,17 @@
 import copy
+import gzip
 import json
 import time
-from concurrent.futures import ThreadPoolExecutor
 
-import httpx
 import pytest
 from fastapi.testclient import TestClient
 
 from normwatch.dashboards.server import create_app
-from normwatch.service import projects, tokens
 from normwatch.service.api import bodies
+from support.api import BASE, bearer
 from support.commands import serving
 from support.histories import History, document, line, sha
 
-BASE = "/api/v1/projects/p"
 RUN = {
     "id": "ci/8841 shard 0",
     "commit": {"sha": sha(0), "parents": [], "branch": "main", "message": "optional"},
@@ -28,11 +26,6 @@ RUN = {
         }
     ],
 }
-
-
-def bearer(database, project="p"):
-    with database.writing() as session:
-        return {"Authorization": f"Bearer {tokens.create(session, projects.get_or_create(session, project), 'ci')}"}
 
 
 @pytest.fixture
@@ -95,8 +88,13 @@ def test_the_least_that_a_run_can_be(client):
         ("results.0.metrics.latency.samples", [1e308, 1e308], "samples[0]: must be 1e+100 or less"),
         ("results.0.metrics.latency.samples", [-1], "a time cannot be negative"),
         ("results.0.metrics.latency.samples", [], "needs samples or a value"),
+        ("results.0.name", "n" * 501, "results[0].name: is over the limit of 500 characters"),
+        ("results.0.metrics.latency.samples", [1] * 100_001, "samples: is over the limit of 100,000 items"),
+        ("results.0.params", json.loads("[" * 300 + "]" * 300), "nested over 200 levels"),
+        ("shard", 2, "shard must be between 1 and shards"),
         ("results", RUN["results"] * 2, "results[1] is the same case as results[0]"),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_a_bad_run_is_refused_by_field_and_stores_nothing(client, path, value, message):
     run = at = copy.deepcopy(RUN)
@@ -123,35 +121,45 @@ def test_a_body_over_the_limit_is_refused_with_or_without_a_length(client, monke
     ]
 
 
+def test_a_body_can_be_gzipped_and_is_limited_once_unzipped(client, monkeypatch):
+    monkeypatch.setattr(bodies, "MAX_BYTES", 10_000)
+    zipped = gzip.compress(json.dumps(RUN).encode())
+    sent = [(zipped, "gzip"), (gzip.compress(b" " * 10_001), "gzip"), (zipped[:-20], "gzip"), (zipped, "br")]
+    replies = [client.post(f"{BASE}/runs", content=body, headers={"Content-Encoding": how}) for body, how in sent]
+    assert [reply.status_code for reply in replies] == [201, 413, 422, 415]
+
+
+def test_json_that_would_fill_the_memory_is_refused_unparsed(client):
+    reply = client.post(f"{BASE}/runs", content=b'{"results": [' + b"{}," * 4_000_000)
+    assert (reply.status_code, "over 4,000,000 objects" in reply.json()["detail"]) == (413, True)
+
+
+def test_commits_and_runs_are_paged_and_filtered(client):
+    branch = document("side", [1], branch="side", device="A100")
+    branch["commit"]["pull_request"] = 4
+    for run in (*line([1, 1, "nan"]), branch, document(2, [1], device="A100")):
+        client.post(f"{BASE}/runs", json=run)
+
+    def listed(path, key):
+        page = client.get(path).json()
+        return [each[key] for each in page["items"]] + (listed(page["next"], key) if page["next"] else [])
+
+    assert listed(f"{BASE}/commits?limit=1&branch=main", "verdict") == ["fail", "pass", "inconclusive"]
+    assert listed(f"{BASE}/commits?verdict=inconclusive", "subject") == ["side", "0"]
+    assert listed(f"{BASE}/commits?pull_request=4", "sha") == listed(f"{BASE}/runs?branch=side", "commit")
+    assert listed(f"{BASE}/runs?limit=1&device=A100", "commit") == [sha(2), sha("side")]
+    assert listed(f"{BASE}/runs?commit={sha(2)}", "device") == ["A100", "H100"]
+    assert len(listed(f"{BASE}/commits/{sha(2)}/runs?limit=1", "id")) == 2
+    assert listed(f"{BASE}/commits/{sha(1)}/sensitivity?limit=1", "name") == ["a", "b"]
+    assert client.get(f"{BASE}/runs?device=%00").status_code == 422
+
+
 @pytest.mark.parametrize(
     "path",
     ["runs/none", "runs/%00", "commits/xyz/report", "commits/%00/report", f"alerts/{10**30}", "alerts?commit=%25"],
 )
 def test_what_does_not_exist_is_a_404(client, path):
     assert client.get(f"{BASE}/{path}").status_code == 404
-
-
-def test_every_route_refuses_no_token_and_another_projects(client, database):
-    client.post(f"{BASE}/runs", json=RUN)
-    stranger, other = TestClient(client.app), bearer(database, "other")
-    paths = client.get("/openapi.json").json()["paths"]
-    routes = [
-        (method, path.format(project="p", id=1, sha=sha(0)))
-        for path in paths
-        if "{project}" in path
-        for method in paths[path]
-    ]
-    routes += [("get", "/projects/p"), ("get", f"/projects/p/commits/{sha(0)}")]
-    assert len(routes) > 10
-    for method, path in routes:
-        for headers in ({}, {"Authorization": "Bearer nw_wrong"}, other):
-            assert stranger.request(method, path, headers=headers).status_code in (401, 403), (method, path)
-
-    with database.writing() as session:
-        projects.get(session, "p").public = True
-    refused = {(method, path) for method, path in routes if stranger.request(method, path).status_code == 401}
-    assert refused == {("post", f"{BASE}/runs"), ("patch", f"{BASE}/alerts/1"), ("get", f"{BASE}/access")}
-    assert stranger.get("/healthz").json() == {"status": "ok"}
 
 
 def test_one_projects_token_cannot_reach_anothers_alert_by_its_number(client, database):
@@ -190,16 +198,6 @@ def test_every_reference_in_the_openapi_document_resolves(client):
     assert {"Run", "Triage"} <= names <= set(json.loads(text)["components"]["schemas"])
 
 
-def test_concurrent_uploads_lose_and_repeat_nothing(database):
-    headers, runs = bearer(database), line([1] * 8 + ["nan"] * 8)
-    with serving() as (address, _), ThreadPoolExecutor(16) as pool:
-        replies = list(
-            pool.map(lambda run: httpx.post(f"{address}{BASE}/runs", json=run, headers=headers, timeout=60), runs * 2)
-        )
-    assert sorted(reply.status_code for reply in replies) == [200] * 16 + [201] * 16
-    assert History(database).send(*runs).alerts() == ["nan 8 open"]
-
-
 def test_a_server_catches_up_on_history_after_a_start(database):
     history = History(database).send(*line([1] * 40 + [1.08] * 30, noise=0.015))
     assert history.alerts() == []
@@ -210,9 +208,10 @@ def test_a_server_catches_up_on_history_after_a_start(database):
     assert history.alerts() == ["slowdown 40 open"]
 
 
-def test_a_large_run_with_many_flags_is_stored(client):
+def test_a_run_of_50_000_results_with_many_flags_is_stored(client):
     results = [
-        {"name": f"n{at}", "flags": [{"kind": "nan"}] * (at % 2), "metrics": {"m": {"value": 1}}} for at in range(5000)
+        {"name": f"n{at}", "flags": [{"kind": "nan"}] * (at % 25 == 0), "metrics": {"m": {"value": 1}}}
+        for at in range(50_000)
     ]
-    assert client.post(f"{BASE}/runs", json=document(0) | {"results": results}).status_code == 201
-    assert client.get(f"{BASE}/alerts").json()["items"][0]["cases"] == 2500
+    assert client.post(f"{BASE}/runs", json=document(0) | {"results": results}).json()["results"] == 50_000
+    assert client.get(f"{BASE}/alerts").json()["items"][0]["cases"] == 2000
