@@ -1,2 +1,74 @@
-def export() -> None:
-    pass
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..core import settings
+from ..core.errors import UnavailableError
+from ..core.words import Word
+from . import options
+
+if TYPE_CHECKING:
+    from ..core.export_request import ExportRequest
+
+
+class ExportFormat(Word):
+    CSV = "csv"
+    JSON = "json"
+
+
+def export(
+    commit: Annotated[str | None, typer.Argument(help="A hash or a revision. Default: every commit.")] = None,
+    project: options.Project = None,
+    format: Annotated[ExportFormat | None, typer.Option(help="Default: csv, unless --output ends in .json.")] = None,
+    branch: Annotated[str | None, typer.Option(metavar="NAME", help="Only this branch's commits.")] = None,
+    device: Annotated[str | None, typer.Option(metavar="NAME", help="Only this device's runs.")] = None,
+    select: options.Selection = None,
+    flagged: Annotated[bool, typer.Option("--flagged", help="Only cases that have a flag.")] = False,
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: standard output.")] = None,
+) -> None:
+    """Write results as CSV, with a row for each metric, or as a JSON list of run documents."""
+    from ..core import run_files
+    from ..core.ci import stored_as
+    from ..core.export_request import ExportRequest
+    from .flags import checked
+
+    run_files.require_writable(output)
+    format = format or (ExportFormat.JSON if output and output.suffix.lower() == ".json" else ExportFormat.CSV)
+    sha = None if commit is None else stored_as(commit)
+    request = checked(
+        ExportRequest, format=format.value, commit=sha, branch=branch, device=device, select=select, flagged=flagged
+    )
+    name, server = options.project_name(project), settings.server()
+    chunks = _from_server(server, name, request) if server else _from_database(name, request)
+    if output:
+        run_files.write_whole(output, chunks)
+    else:
+        sys.stdout.buffer.writelines(chunks)
+
+
+def _from_database(name: str, request: "ExportRequest") -> Iterator[bytes]:
+    from ..service import projects
+    from ..service.export import export
+
+    database = options.open_database()
+    with database.reading() as session:
+        text = export(database, session, projects.get(session, name), request)
+    return map(str.encode, text)
+
+
+def _from_server(server: str, name: str, request: "ExportRequest") -> Iterator[bytes]:
+    import httpx
+
+    from ..core.client import Client
+
+    client = Client(server, settings.token(), name)
+    connection, query = client.connection, request.model_dump(exclude_defaults=True)
+    try:
+        with connection.http.stream("GET", f"{connection.server}{client.prefix}/export", params=query) as response:
+            connection.require_success(response)
+            yield from response.iter_bytes()
+    except httpx.RequestError as error:
+        raise UnavailableError(f"{connection.server}: the export did not arrive whole: {error}") from None

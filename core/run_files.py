@@ -1,6 +1,6 @@
 """Run documents on disk."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -39,3 +39,20 @@ def write_text(path: Path, text: str) -> None:
         path.write_text(text, encoding="utf-8")
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+
+
+def write_whole(path: Path, chunks: Iterable[bytes]) -> None:
+    """If the chunks stop short, the file stays as it was."""
+    # A device or a pipe cannot be replaced.
+    direct = path.exists() and not path.is_file()
+    partial = path if direct else path.resolve().with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.writelines(chunks)
+        if not direct:
+            partial.replace(path.resolve())
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+    finally:
+        if not direct:
+            partial.unlink(missing_ok=True)

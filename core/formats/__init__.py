@@ -1,0 +1,122 @@
+"""Result files, ours and other tools', as runs. docs/formats.md describes each format."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Protocol
+
+from pydantic import ValidationError
+
+from ..errors import InputError, TooLargeError
+from ..limits import MAX_BYTES, mebibytes
+from ..run import Run
+from ..text import decoded, either, unzipped
+from ..validation import explain
+from . import (
+    asv,
+    bencher,
+    github_action_benchmark,
+    google_benchmark,
+    junit,
+    liger,
+    normwatch,
+    nvbench,
+    plain_csv,
+    pytest_benchmark,
+    triton,
+)
+from .assembly import Describe, assemble
+from .options import Format, Options, Spelling
+from .part import Part
+from .source import Source, at_most
+
+
+class Reader(Protocol):
+    def detects(self, source: Source) -> bool: ...
+
+    def read(self, source: Source) -> list[Part]: ...
+
+
+# The first that detects a file reads it, so the loosest of JSON and of CSV come last.
+READERS: dict[Format, Reader] = {
+    Format.NORMWATCH: normwatch,
+    Format.NVBENCH: nvbench,
+    Format.PYTEST_BENCHMARK: pytest_benchmark,
+    Format.GOOGLE_BENCHMARK: google_benchmark,
+    Format.ASV: asv,
+    Format.BENCHER: bencher,
+    Format.GITHUB_ACTION_BENCHMARK: github_action_benchmark,
+    Format.JUNIT: junit,
+    Format.LIGER: liger,
+    Format.CSV: plain_csv,
+    Format.TRITON: triton,
+}
+
+
+@dataclass(frozen=True)
+class Imported:
+    # Each has an id.
+    runs: list[Run]
+    notes: list[str]
+
+
+def import_files(
+    files: Iterable[tuple[str, bytes]], options: Options, spelling: Spelling, describe: Describe
+) -> Imported:
+    """`files` has names and contents. Any problem is an InputError that names the file and the field."""
+    parts: list[list[Part]] = []
+    notes: list[str] = []
+    for name, data in files:
+        title = name or ("the body" if spelling is Spelling.QUERY else "the input")
+        source = Source(name, _text(data, title), options, spelling)
+        try:
+            parts.append(_read(source))
+            at_most(sum(len(part.results) for each in parts for part in each))
+        except TooLargeError as error:
+            raise TooLargeError(f"{title} {error}") from None
+        except ValueError as error:
+            problem = explain(error.errors()) if isinstance(error, ValidationError) else str(error)
+            raise InputError(": ".join(filter(None, (name, source.where, problem)))) from None
+        notes += [f"{title}: {note}" for note in source.notes]
+    return Imported(assemble(parts, options, spelling, describe, notes), notes)
+
+
+def _text(data: bytes, title: str) -> str:
+    if len(data) > MAX_BYTES:
+        raise TooLargeError(f"{title} is over the limit of {mebibytes(MAX_BYTES)}")
+    if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+        raise InputError(f"{title} is a workbook or a zip archive; save the sheet as CSV, or unpack the archive")
+    data = unzipped(data, title)
+    if re.match(rb"""<\?xml[^>]{0,100}encoding=["'](iso-8859-1|windows-1252)""", data, re.IGNORECASE):
+        data = data.decode("cp1252", errors="replace").encode()
+    if not (text := decoded(data, title)) or text.isspace():
+        raise InputError(f"{title} is empty")
+    return text
+
+
+def _read(source: Source) -> list[Part]:
+    format = source.options.format or _detect(source)
+    parts = [part for part in READERS[format].read(source) if part.results or part.document]
+    source.where = ""
+    if not parts:
+        raise ValueError(f"there are no results in it, read as {format}")
+    return parts
+
+
+def _detect(source: Source) -> Format:
+    structured = source.is_json or source.is_xml
+    if not structured and (
+        start := re.search(r'^(\{\s*"|\[\s*\{|<\?xml|<testsuite)', source.text[:10_000], re.MULTILINE)
+    ):
+        line = source.text.count("\n", 0, start.start()) + 1
+        raise ValueError(f"there is other text before the JSON or XML that starts at line {line}; remove it")
+    if found := next((format for format, reader in READERS.items() if reader.detects(source)), None):
+        return found
+    if not structured and "\n" not in source.text.strip():
+        hint = "; curl needs --data-binary, since -d drops line ends" if source.spelling is Spelling.QUERY else ""
+        raise ValueError(f"it has only one line, so there are no results in it{hint}")
+    kind = "JSON" if structured else "text"
+    raise ValueError(
+        f"this {kind} is in no known format; to see what one of them lacks, {source.advice(format='FORMAT')}"
+        f" with {either(list(Format))}"
+    )

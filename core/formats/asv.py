@@ -1,0 +1,105 @@
+"""A results file of airspeed velocity, version 2. NaN means skipped, and null means failed."""
+
+import math
+import re
+from collections.abc import Iterator
+from itertools import product
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from ..case import Param
+from ..run import Result, Sha
+from ..units import SECONDS, Unit
+from ..words import FlagKind
+from .options import named
+from .part import Figure, Foreign, Part, Records, Value, flag, result, versions
+from .source import Source, at_most
+
+# The start of a function's name gives its kind, as in time_forward or TimeForward.
+_KIND = re.compile(r"(timeraw|time|peakmem|mem)_|(Timeraw|Time|PeakMem|Mem)[A-Z_]")
+_UNITS = {"timeraw": ("latency", SECONDS), "time": ("latency", SECONDS)} | {
+    "peakmem": ("peak_memory", Unit("B")),
+    "mem": ("memory", Unit("B")),
+}
+
+
+class _Row(Foreign):
+    result: Annotated[list[Value | None], Field(fail_fast=True)] | None
+    params: list[Annotated[list[str], Field(fail_fast=True)]] | None = Field(None, max_length=100)
+    version: str | None = None
+    samples: Records | None = None
+
+
+class _File(Foreign):
+    commit_hash: Sha | None = None
+    env_name: str | None = None
+    python: str | None = None
+    params: dict[str, Any] = Field(default_factory=dict)
+    result_columns: list[str] = Field(max_length=100)
+    results: dict[str, Any]
+
+
+def detects(source: Source) -> bool:
+    return "result_columns" in source.top or ("commit_hash" in source.top and "results" in source.top)
+
+
+def read(source: Source) -> list[Part]:
+    if source.top.get("version") == 1:
+        raise ValueError("version: this is version 1 of asv's format; `asv update` converts it")
+    file = source.parsed(_File, source.json)
+    results: list[Result] = []
+    for name, columns in file.results.items():
+        source.where = f"results.{name[:70]}"
+        if not isinstance(columns, list | None):
+            raise ValueError("must be a list, in the order of result_columns")
+        # Empty columns at the end are left out.
+        row = source.parsed(_Row, {"result": None} | dict(zip(file.result_columns, columns or (), strict=False)))
+        at_most(len(results) + math.prod(map(len, row.params or ())))
+        results += _results(source, name, row)
+    if tracked := [each.name for each in results if not all(metric.judged for metric in each.metrics.values())]:
+        advice = source.advice(better="NAME=lower|higher")
+        source.notes.append(f"{tracked[0]} and any like it have no direction, and are not judged; {advice}")
+    machine = file.params.get("machine")
+    device = machine if isinstance(machine, str) else None
+    return [Part(results, device, file.env_name, versions(python=file.python), file.commit_hash)]
+
+
+def _results(source: Source, name: str, row: _Row) -> Iterator[Result]:
+    """The last parameter changes fastest. The file does not have their names, so they get asv's own defaults."""
+    combinations = list(product(*map(_axis, row.params or ())))
+    values = [None] * len(combinations) if row.result is None else row.result
+    if len(values) != len(combinations):
+        raise ValueError(f"result: has {len(values)} values for {len(combinations)} combinations of params")
+    for at, (combination, value) in enumerate(zip(combinations, values, strict=True)):
+        params = {f"param{number}": each for number, each in enumerate(combination, 1)}
+        if value is None:
+            yield result(name, params=params, flags=[flag(FlagKind.ERROR, "asv recorded a failure")])
+        elif math.isnan(value):
+            yield result(name, params=params, skipped="asv skipped it")
+        else:
+            samples = row.samples[at] if row.samples and at < len(row.samples) else None
+            complete = isinstance(samples, list) and all(type(each) is float for each in samples)
+            yield result(
+                name, _figures(source, name, row, value, samples if complete and samples else []), params=params
+            )
+
+
+def _figures(source: Source, name: str, row: _Row, value: float, samples: list[float]) -> dict[str, Figure]:
+    # Results from before a change to the benchmark's own code are not comparable.
+    method = row.version and f"asv version {row.version[:12]}"
+    if kind := _KIND.match(name.rpartition(".")[2]):
+        metric, unit = _UNITS[(kind[1] or kind[2]).lower()]
+        return {metric: Figure(value, unit, "lower", samples, method)}
+    if named(source.options.better, [name]):
+        return {"value": Figure(value, *source.scale(name, Unit("")), samples, method)}
+    return {"value": Figure(value, Unit(""), "lower", samples, method, judged=False)}
+
+
+def _axis(reprs: list[str]) -> list[Param]:
+    """Without Python's quotes, unless they are all that tells two values apart."""
+    plain: list[Param] = [
+        int(text) if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text) else re.sub(r"^(['\"])(.*)\1$", r"\2", text)
+        for text in reprs
+    ]
+    return plain if len(set(map(str, plain))) == len(set(reprs)) else list(reprs)

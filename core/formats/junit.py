@@ -1,0 +1,107 @@
+"""JUnit XML. A test's time includes its set-up, so it is kept as `wall_time` and never judged."""
+
+import io
+import re
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import iterparse
+
+from ..limits import MAX_CONTAINERS
+from ..numerals import Cell, read_numbers
+from ..run import FlagRecord, Result
+from ..text import printable
+from ..words import FlagKind
+from .part import Figure, Part, flag, result
+from .source import Source, at_most
+
+_MAX_DEPTH = 100
+# As a value or in a sentence, and not in a name such as equal_nan or np.nan.
+_EVIDENCE = {
+    FlagKind.NAN: re.compile(r"(?<![\w.'\"\[-])nans?\b(?![\]'\"])|\[ *nan[, ]|\bisnan\b", re.IGNORECASE),
+    FlagKind.INF: re.compile(r"(?<![\w.'\"\[])(inf|infinity)\b(?![\]'\"])|\[ *-?inf[, ]|\bisinf\b", re.IGNORECASE),
+}
+_NOT_FINITE = {"nan": FlagKind.NAN, "inf": FlagKind.INF, "infinity": FlagKind.INF}
+
+
+def detects(source: Source) -> bool:
+    return source.is_xml
+
+
+def read(source: Source) -> list[Part]:
+    at_most(source.text.count("<"), MAX_CONTAINERS, "tags")
+    results = []
+    try:
+        for suite, case in _cases(source.text):
+            source.where = f'testcase {len(results) + 1} ("{case.get("name", "")[:80]}")'
+            results.append(_result(suite, case))
+            source.where = ""
+            at_most(len(results))
+    except ParseError as error:
+        raise ValueError(f"not valid XML: {error}") from None
+    except DefusedXmlException:
+        raise ValueError("DOCTYPE: is not allowed, since it can define entities; remove it") from None
+    return [Part(results)]
+
+
+def _cases(text: str) -> Iterator[tuple[str, Element]]:
+    """Each with its suite's name. A suite's own counts are not to be trusted."""
+    above: list[Element] = []
+    # Captured output often holds colour codes, which XML forbids.
+    for event, element in iterparse(io.StringIO(printable(text.lstrip())), ("start", "end"), forbid_dtd=True):
+        if event == "start":
+            element.tag = element.tag.rpartition("}")[2].lower()
+            if not above and element.tag not in ("testsuites", "testsuite"):
+                raise ValueError(f"the root is <{element.tag[:80]}>, where JUnit XML has <testsuites> or <testsuite>")
+            above.append(element)
+            if len(above) > _MAX_DEPTH:
+                raise ValueError(f"elements are nested more than {_MAX_DEPTH} deep")
+            continue
+        above.pop()
+        if element.tag == "testcase":
+            yield above[-1].get("name", ""), element
+            element.clear()
+        # A suite whose own set-up failed has no case to say so.
+        elif element.tag == "testsuite" and any(child.tag in ("error", "failure") for child in element):
+            element.attrib = {"name": element.get("name") or "testsuite"}
+            yield "", element
+
+
+def _result(suite: str, case: Element) -> Result:
+    if not (name := case.get("name", "").strip()):
+        raise ValueError("name: is required")
+    name = "::".join(filter(None, (case.get("classname", suite).strip(), name)))
+    flags = [_failure(child) for child in case if child.tag in ("failure", "error")]
+    for each in case.iterfind("properties/property"):
+        if kind := _NOT_FINITE.get(each.get("value", "").strip().lstrip("+-").lower()):
+            flags.append(flag(kind, f"the property {each.get('name')} is {each.get('value')}"))
+    skip = case.find("skipped")
+    if skip is not None and not any(child.tag in ("failure", "error") for child in case):
+        reason = skip.get("message") or skip.text or ""
+        return result(name, skipped=f"expected failure: {reason}" if skip.get("type") == "pytest.xfail" else reason)
+    if case.get("status") in ("notrun", "disabled") and not flags:
+        return result(name, skipped="not run")
+    return result(name, _wall_time(case.get("time", "").strip()), flags=flags)
+
+
+def _failure(element: Element) -> FlagRecord:
+    message, text = element.get("message", ""), element.text or ""
+    # pytest quotes the test's source too, and marks the lines of the exception with an E.
+    marked = "\n".join(line.strip() for line in re.findall(r"^[ \t]*E (.*)", text, re.MULTILINE))
+    said = marked or message or text
+    kind = next((kind for kind, evidence in _EVIDENCE.items() if evidence.search(said)), None)
+    thrown = re.match(r"[\w.]{0,200}(Error|Exception)\b", message)
+    asserted = element.tag == "failure" and not (thrown and "Assert" not in thrown[0])
+    return flag(kind or (FlagKind.MISMATCH if asserted else FlagKind.ERROR), said)
+
+
+def _wall_time(text: str) -> dict[str, Figure]:
+    if not text:
+        return {}
+    try:
+        # JUnit's times have three decimals, so a lone comma is the decimal mark.
+        [seconds] = read_numbers([Cell(0, text if "." in text else text.replace(",", "."))], ",")
+    except ValueError:
+        raise ValueError(f'time: "{text[:80]}" is not a number of seconds') from None
+    return {"wall_time": Figure(max(seconds, 0), judged=False)}

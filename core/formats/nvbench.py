@@ -1,0 +1,125 @@
+"""NVBench's JSON. Its `git_sha` is that of NVBench itself, so it names no commit."""
+
+from collections import defaultdict
+from typing import Any
+
+from pydantic import Field
+
+from ..case import Param
+from ..run import Result
+from ..units import Unit
+from ..words import FlagKind
+from .part import Figure, Foreign, Part, Records, flag, result, versions
+from .source import Source, at_most
+
+# Each tag's metric and method. Cold is one launch with a cleared L2 cache, and batch is launches back to back.
+_TIMES = {
+    "nv/cold/time/gpu/mean": ("latency", "cold"),
+    "nv/batch/time/gpu/mean": ("batch_latency", "batch"),
+    "nv/cpu_only/time/cpu/mean": ("latency", "cpu_only"),
+}
+# These are the cold time over again, so judging them would report each slowdown three times.
+_RATES = {"bw/global/bytes_per_second": ("bandwidth", "B/s"), "bw/item_rate": ("item_rate", "items/s")}
+_THROWN = "Unexpected error:"
+
+
+class _Entry(Foreign):
+    name: str
+    type: str = "string"
+    value: str
+
+
+class _Summary(Foreign):
+    tag: str
+    data: Records | None = None
+
+
+class _State(Foreign):
+    device: int | None = None
+    axis_values: list[_Entry] | None = Field(None, max_length=100)
+    summaries: list[_Summary] | None = Field(None, max_length=1000)
+    is_skipped: bool = False
+    skip_reason: str | None = None
+
+
+class _Benchmark(Foreign):
+    name: str
+    states: Records | None
+
+
+class _Device(Foreign):
+    id: int
+    name: str = Field(min_length=1)
+
+
+class _File(Foreign):
+    meta: dict[str, Any] = Field(default_factory=dict)
+    devices: list[_Device] | None = Field(max_length=1000)
+    benchmarks: Records
+
+
+def detects(source: Source) -> bool:
+    return "benchmarks" in source.top and "devices" in source.top
+
+
+def read(source: Source) -> list[Part]:
+    file = source.parsed(_File, source.json)
+    devices = {device.id: device.name for device in file.devices or ()}
+    found, count = defaultdict(list), 0
+    for position, benchmark in enumerate(source.each(_Benchmark, file.benchmarks, "benchmarks")):
+        at_most(count := count + len(benchmark.states or ()))
+        for state in source.each(_State, benchmark.states or (), f"benchmarks[{position}].states"):
+            # A state that runs on the CPU alone has no device.
+            if state.device is not None and state.device >= 0 and state.device not in devices:
+                raise ValueError(f"device: {state.device} is not the id of one of the file's devices")
+            found[None if state.device is None else devices.get(state.device)].append(_result(benchmark.name, state))
+    version: Any = file.meta
+    for key in ("version", "nvbench", "string"):
+        version = version.get(key) if isinstance(version, dict) else None
+    return [Part(results, device, versions=versions(nvbench=version)) for device, results in found.items()]
+
+
+def _result(name: str, state: _State) -> Result:
+    params = {axis.name: _axis(axis) for axis in state.axis_values or ()}
+    reason = state.skip_reason or ""
+    if state.is_skipped and reason.startswith(_THROWN):
+        return result(name, params=params, flags=[flag(FlagKind.ERROR, reason)])
+    if state.is_skipped:
+        return result(name, params=params, skipped=reason)
+    summaries, figures = {summary.tag: summary for summary in state.summaries or ()}, {}
+    for tag, (metric, method) in _TIMES.items():
+        if tag in summaries and metric not in figures:
+            extras = {"samples": f"nv/{method}/sample_size", "noise": tag.replace("mean", "stdev/relative")}
+            # The noise is a fraction, and is null or infinite after too few samples.
+            conditions = {
+                key: str(value)[:50] for key, each in extras.items() if (value := _raw(summaries.get(each))) is not None
+            }
+            figures[metric] = Figure(_number(summaries[tag]), method=method, conditions=conditions)
+    if not figures:
+        raise ValueError(f"summaries: the state is not skipped, yet has no {next(iter(_TIMES))} or other time")
+    for tag, summary in summaries.items():
+        if rate := _RATES.get(tag.removeprefix("nv/").partition("/")[2]):
+            figures[rate[0]] = Figure(_number(summary), Unit(rate[1], "higher"), "higher", judged=False)
+    return result(name, figures, params=params)
+
+
+def _axis(axis: _Entry) -> Param:
+    """The state's name has 2^8 where this has 256."""
+    try:
+        if axis.type == "int64":
+            return int(axis.value)
+        return float(axis.value) if axis.type == "float64" else axis.value
+    except ValueError:
+        raise ValueError(f'axis_values: {axis.name[:80]} is "{axis.value[:80]}", which is not a number') from None
+
+
+def _raw(summary: _Summary | None) -> Any:
+    entries = (summary and summary.data) or ()
+    return next((each.get("value") for each in entries if isinstance(each, dict) and each.get("name") == "value"), None)
+
+
+def _number(summary: _Summary) -> float:
+    try:
+        return float(str(_raw(summary)))
+    except ValueError:
+        raise ValueError(f'summaries: the "value" of {summary.tag[:80]} is not a number') from None

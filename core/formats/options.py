@@ -1,0 +1,86 @@
+"""What the uploader says about its files: flags on the command line, and query parameters over HTTP."""
+
+from collections.abc import Sequence
+from enum import Enum, auto
+from fnmatch import fnmatchcase
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from ..run import Key, Name, Record
+from ..words import Word
+
+
+class Format(Word):
+    NORMWATCH = "normwatch"
+    NVBENCH = "nvbench"
+    GOOGLE_BENCHMARK = "google-benchmark"
+    PYTEST_BENCHMARK = "pytest-benchmark"
+    GITHUB_ACTION_BENCHMARK = "github-action-benchmark"
+    BENCHER = "bencher"
+    ASV = "asv"
+    JUNIT = "junit"
+    LIGER = "liger"
+    TRITON = "triton"
+    CSV = "csv"
+
+
+def _direction(term: str) -> str:
+    name, equals, word = term.rpartition("=")
+    if word.lower() not in ("lower", "higher"):
+        raise ValueError(f'unknown "{word[:80]}"; use lower or higher')
+    return name + equals + word.lower()
+
+
+_MANY = 100
+# A number in a query is text, which Serial would refuse.
+Position = Annotated[int, Field(ge=1, lt=2**31)]
+
+
+class Options(Record):
+    format: Format | None = Field(None, description="Default: detected.")
+    commit: Key | None = Field(None, description="The commit's full hash. Default: the file's.")
+    parent: list[Key] = Field([], max_length=_MANY, description="Its parents, the first one first.")
+    branch: Key | None = None
+    pull_request: Position | None = None
+    device: Key | None = Field(None, description='Default: the file\'s, or "unspecified".')
+    backend: Key | None = Field(None, description="With the device, it names the environment.")
+    id: Key | None = Field(None, description="The run's id. Default: a digest of its content.")
+    shards: Position | None = Field(None, description="How many uploads make up the commit's results.")
+    shard: Position | None = Field(None, description="Which of them this is, from 1.")
+    unit: list[Name] = Field([], max_length=_MANY, description="UNIT where the file has none, or NAME=UNIT.")
+    better: list[Annotated[Name, AfterValidator(_direction)]] = Field(
+        [], max_length=_MANY, description="lower or higher, or NAME=lower."
+    )
+    keys: list[Name] = Field([], max_length=_MANY, description="A CSV file's parameter columns, as in M,N.")
+    values: list[Name] = Field([], max_length=_MANY, description="A CSV file's measured columns.")
+    name: Name | None = Field(None, description="The benchmark's name, for a Triton file. Default: the file's.")
+
+
+class Spelling(Enum):
+    """How a message writes an option."""
+
+    FLAG = auto()
+    QUERY = auto()
+
+    def of(self, option: str) -> str:
+        return f"--{option.replace('_', '-')}" if self is Spelling.FLAG else option
+
+    def advice(self, **options: str) -> str:
+        if self is Spelling.FLAG:
+            return "pass " + " ".join(f"{self.of(option)} {value}" for option, value in options.items())
+        return f"add {'&'.join(f'{option}={value}' for option, value in options.items())} to the query"
+
+
+def named(terms: Sequence[str], names: Sequence[str]) -> str | None:
+    """The value of the last NAME=VALUE whose name, or shell pattern, fits one of `names`."""
+    for term in reversed(terms):
+        pattern, _, value = term.rpartition("=")
+        pattern = pattern.lower()
+        if pattern and any(name.lower() == pattern or fnmatchcase(name.lower(), pattern) for name in names):
+            return value
+    return None
+
+
+def bare(terms: Sequence[str]) -> str | None:
+    return next((term for term in reversed(terms) if "=" not in term), None)

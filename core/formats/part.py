@@ -1,0 +1,123 @@
+"""What a reader makes of a file."""
+
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from ..case import Param
+from ..limits import MAX_SAMPLES
+from ..run import Commit, FlagRecord, Metric, Result, Run, clip
+from ..table import tidy
+from ..units import SECONDS, Better, Unit
+from ..words import FlagKind
+
+# Tools quote whole tracebacks.
+_DETAIL = 2000
+
+
+class Foreign(BaseModel):
+    """Another tool's record. Later versions add keys, so unknown ones are passed over."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+
+def _not_a_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return value
+
+
+# It can be NaN or infinite, and can be written as text.
+Value = Annotated[float, BeforeValidator(_not_a_boolean)]
+Records = Annotated[list[Any], Field(strict=True)]
+
+
+@dataclass
+class Part:
+    """A file's results for one commit and device, where it names them."""
+
+    results: list[Result] = field(default_factory=list)
+    device: str | None = None
+    backend: str | None = None
+    versions: dict[str, str] = field(default_factory=dict)
+    sha: str | None = None
+    branch: str | None = None
+    # Only a run document has these: its commit in full, and its other fields.
+    commit: Commit | None = None
+    document: Run | None = None
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A metric as the file has it."""
+
+    # None for the median of the samples.
+    value: float | None
+    unit: Unit = SECONDS
+    better: Better = "lower"
+    samples: Sequence[float] = ()
+    method: str | None = None
+    judged: bool = True
+    conditions: Mapping[str, str] = field(default_factory=dict)
+
+
+def result(
+    name: str,
+    figures: Mapping[str, Figure] | None = None,
+    *,
+    target: str | None = None,
+    params: Mapping[str, Param] | None = None,
+    flags: Sequence[FlagRecord] = (),
+    skipped: str | None = None,
+) -> Result:
+    """A figure that is not finite becomes a flag."""
+    metrics, flags = {}, list(flags)
+    for metric, figure in (figures or {}).items():
+        numbers = [*figure.samples, *([] if figure.value is None else [figure.value])]
+        if (odd := next((each for each in numbers if not math.isfinite(each)), None)) is None:
+            metrics[metric] = _metric(figure)
+        elif figure.unit.better:
+            flags.append(flag(FlagKind.ERROR, f"{metric} is {odd}"))
+        else:
+            flags.append(flag(FlagKind.NAN if math.isnan(odd) else FlagKind.INF, f"{metric} is {odd}"))
+    return Result(
+        name=tidy(name),
+        target=tidy(target or "") or None,
+        params={key: tidy(value) if isinstance(value, str) else value for key, value in (params or {}).items()},
+        metrics=metrics,
+        flags=flags,
+        skipped=None if skipped is None else _shortened(skipped) or "skipped",
+    )
+
+
+def flag(kind: FlagKind, detail: str) -> FlagRecord:
+    return FlagRecord(kind=kind, detail=_shortened(detail))
+
+
+def versions(**found: object) -> dict[str, str]:
+    return {name: clip(str(version), 200) for name, version in found.items() if version}
+
+
+def _shortened(text: str) -> str:
+    text = text.strip()
+    return clip(text if len(text) <= _DETAIL else f"{text[: _DETAIL // 2]}\n...\n{text[-_DETAIL // 2 :]}")
+
+
+def _metric(figure: Figure) -> Metric:
+    divisor, samples = figure.unit.divisor, figure.samples
+    value = statistics.median(samples) if figure.value is None else figure.value
+    # A quick benchmark can have millions of samples. Those that are kept are spread over the whole run.
+    kept = samples[:: math.ceil(len(samples) / MAX_SAMPLES)] if len(samples) > 1 else ()
+    return Metric(
+        unit=figure.unit.name,
+        value=value / divisor,
+        samples=[sample / divisor for sample in kept],
+        better=figure.better,
+        method=figure.method,
+        judged=figure.judged,
+        conditions=dict(figure.conditions),
+    )

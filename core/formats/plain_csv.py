@@ -1,0 +1,143 @@
+"""A plain CSV of names, parameters and values. Rows that repeat a case are its samples."""
+
+import math
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from ..case import Param
+from ..numerals import is_number
+from ..table import Header, Row, Table, column_key, find_header
+from ..text import either
+from ..units import Better, Unit, known_unit, split_heading, unit_of
+from ..words import FlagKind
+from . import cells
+from .part import Figure, Part, flag, result
+from .source import Source, at_most
+
+_NAMES = ("name", "benchmark", "benchmark_name", "kernel", "kernel_name", "case", "op", "operation", "test")
+# These say something about the row, and so are not parameters.
+_SPECIAL = ("target", "device", "backend", "commit", "branch", "metric", "unit", "better", "flags", "skipped")
+_IGNORED = re.compile(r"(remark|note|comment)s?|description|date|timestamp")
+_MEASURED = re.compile(r"value|latency|time|duration|runtime|elapsed|median|mean|throughput|bandwidth")
+_SPREAD = re.compile(r"(^|_)(std|stdev|stddev|sd|err|error|min|max|range|iqr|noise|iterations|samples|rounds)($|_)")
+
+
+@dataclass
+class _Case:
+    line: int
+    name: str
+    params: dict[str, Param]
+    samples: dict[tuple[str, Unit, Better, bool], list[float]] = field(default_factory=lambda: defaultdict(list))
+    flags: dict[FlagKind, None] = field(default_factory=dict)
+    skipped: str = ""
+
+
+def detects(source: Source) -> bool:
+    """A Triton file can have an x column with one of the other names, but it also has a unit after each provider."""
+    header = source.header and _header(source)
+    if not header or not any(name in header.keys for name in _NAMES):
+        return False
+    return "name" in header.keys or any(_MEASURED.fullmatch(_heading(cell)[0]) for cell in header.cells)
+
+
+def read(source: Source) -> list[Part]:
+    table = source.table(_header(source))
+    if (names := next((at for key in _NAMES if (at := table.header.column(key)) is not None), None)) is None:
+        raise ValueError(f'line {table.header.line}: there is no column "name"')
+    special = {key: at for key in _SPECIAL if (at := table.header.column(key)) is not None}
+    keys, values = _columns(source, table, {names, *special.values()})
+    headings = {at: _heading(table.header.cells[at]) for at in values}
+    parameters = [(at, column_key(table.header.cells[at])) for at in keys]
+    found: dict[tuple[str, ...], _Case] = {}
+    for row, numbers in zip(table.rows, cells.numbers(table, values), strict=True):
+        source.where = f"line {row.line}"
+        cell = defaultdict(str, {key: row.cells[at] for key, at in special.items()})
+        place = (cell["commit"].lower(), cell["branch"], cell["device"], cell["backend"], cell["target"])
+        if not (case := found.get(key := (*place, row.cells[names], *(row.cells[at] for at in keys)))):
+            case = found[key] = _Case(row.line, row.cells[names], cells.params(table, row, parameters))
+            at_most(len(found))
+        case.flags |= dict.fromkeys(map(_kind, re.findall(r"[^\s,;]+", cell["flags"].lower())))
+        case.skipped = case.skipped or ("" if cell["skipped"].lower() in ("false", "no", "0") else cell["skipped"])
+        for at, number in zip(values, numbers, strict=True):
+            if number is not None or row.cells[at].lower() == "nan":
+                metric, unit, better, judged = _series(source, case.name, table.header.cells[at], *headings[at], cell)
+                series = (metric, Unit(unit.name, unit.better), better, judged)
+                case.samples[series].append(math.nan if number is None else number / unit.divisor)
+    parts: dict[tuple[str, ...], Part] = {}
+    for (sha, branch, device, backend, target, *_), case in found.items():
+        source.where = f"line {case.line}"
+        part = parts.setdefault((sha, branch, device, backend), Part([], device, backend, {}, sha, branch))
+        figures = {}
+        for (metric, unit, better, judged), samples in case.samples.items():
+            if metric in figures:
+                raise ValueError(f'"{metric}" of "{case.name[:80]}" comes in more than one unit or direction')
+            figures[metric] = Figure(None, unit, better, samples, judged=judged)
+        flags = [flag(kind, "") for kind in case.flags]
+        skipped = case.skipped or (None if figures or flags else "no value")
+        part.results.append(result(case.name, figures, target=target, params=case.params, flags=flags, skipped=skipped))
+    return list(parts.values())
+
+
+def _header(source: Source) -> Header | None:
+    return find_header(source.text, ("name", "value")) or source.header
+
+
+def _heading(heading: str) -> tuple[str, Unit | None]:
+    """Also reads the unit of `latency_ms` and `Latency ms`."""
+    name, unit = split_heading(heading)
+    stem, _, last = column_key(name).rpartition("_")
+    if not unit and stem and (unit := known_unit(last)):
+        return stem, unit
+    return column_key(name), unit
+
+
+def _columns(source: Source, table: Table, taken: set[int]) -> tuple[list[int], list[int]]:
+    """The parameters and the measurements."""
+    keys, values = source.columns(table, "keys"), source.columns(table, "values")
+    free = {
+        at: _heading(table.header.cells[at])
+        for at in cells.named_columns(table)
+        if at not in {*taken, *keys, *values} and not _IGNORED.fullmatch(table.header.keys[at])
+    }
+    likely = [at for at, (name, unit) in free.items() if unit or _MEASURED.fullmatch(name)]
+    values = values or [at for at in likely if free[at][0] == "value"] or likely
+    if not values:
+        raise ValueError(f'no column is named "value" or has a unit; {source.advice(values="COLUMN")}')
+    if source.options.keys:
+        return keys, values
+    keys = [at for at in free if at not in values]
+    # A measurement taken for a parameter would make each case a new one at every commit.
+    for at in keys:
+        if at in likely or _SPREAD.search(free[at][0]) or any(_is_measured(row, at) for row in table.rows):
+            others = ",".join(table.header.keys[each] for each in keys if each != at)[:200]
+            raise ValueError(
+                f'the column "{table.header.cells[at]}" could be a parameter or a measurement;'
+                f" list the parameters: perhaps {source.advice(keys=others or ',')}"
+            )
+    return keys, values
+
+
+def _is_measured(row: Row, at: int) -> bool:
+    """People choose round parameters, such as 1e-05 or 0.25."""
+    digits = re.fullmatch(r"[+-]?(\d*)[.,](\d*[1-9])0*([eE]-\d+)?", row.cells[at]) if is_number(row.cells[at]) else None
+    return bool(digits and len((digits[1] + digits[2]).lstrip("0")) > 3)
+
+
+def _series(
+    source: Source, name: str, heading: str, stem: str, stated: Unit | None, cell: dict[str, str]
+) -> tuple[str, Unit, Better, bool]:
+    if (word := cell["better"].lower()) not in ("", "lower", "higher"):
+        raise ValueError(f'better: unknown "{word[:80]}"; use lower or higher')
+    said: Better | None = "higher" if word == "higher" else "lower" if word else None
+    stated = stated or (unit_of(cell["unit"]) if cell["unit"] else None)
+    unit, better = source.scale(cell["metric"][:200] or heading, stated, stem, name, better=said)
+    general = stem in ("", "value") or (unit.name == "s" and bool(re.fullmatch("time|duration|runtime|elapsed", stem)))
+    return cell["metric"] or (unit.metric if general else stem), unit, better, not _SPREAD.search(stem)
+
+
+def _kind(word: str) -> FlagKind:
+    try:
+        return FlagKind(word)
+    except ValueError:
+        raise ValueError(f'flags: unknown "{word[:80]}"; use {either(list(FlagKind))}') from None

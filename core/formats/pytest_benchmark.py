@@ -1,0 +1,77 @@
+"""pytest-benchmark's JSON. It does not show that a test failed; the JUnit file of the same run does."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import Field
+
+from ..run import Result
+from .part import Figure, Foreign, Part, Records, Value, result, versions
+from .source import Source, at_most
+
+
+class _Stats(Foreign):
+    # Seconds, and already for one iteration.
+    median: Value
+    rounds: int | None = None
+    data: Records | None = None
+
+
+class _Benchmark(Foreign):
+    fullname: str
+    stats: _Stats
+
+
+class _Commit(Foreign):
+    id: str | None = None
+    branch: str | None = None
+    dirty: bool | None = None
+
+
+class _File(Foreign):
+    machine_info: dict[str, Any] = Field(default_factory=dict)
+    commit_info: _Commit | None = None
+    benchmarks: Records
+
+
+def detects(source: Source) -> bool:
+    rows = source.top.get("benchmarks")
+    first = rows[0] if isinstance(rows, list) and rows and isinstance(rows[0], dict) else {}
+    return rows is not None and ("machine_info" in source.top or "stats" in first)
+
+
+def read(source: Source) -> list[Part]:
+    file = source.parsed(_File, source.json)
+    at_most(len(file.benchmarks))
+    results = [
+        result(each.fullname, {"latency": Figure(each.stats.median, samples=_samples(each.stats))})
+        for each in source.each(_Benchmark, file.benchmarks, "benchmarks")
+    ]
+    cpu = file.machine_info.get("cpu")
+    brand = cpu.get("brand_raw") or cpu.get("brand") if isinstance(cpu, dict) else None
+    part = Part(results, versions=versions(python=file.machine_info.get("python_version"), cpu=brand))
+    # Outside a repository the id is "unversioned", and the branch can be "(unknown)" or "(detached head)".
+    if (commit := file.commit_info) and re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", commit.id or ""):
+        part.sha = commit.id
+        part.branch = None if (commit.branch or "(").startswith("(") else commit.branch
+        if commit.dirty:
+            source.notes.append("it was measured with uncommitted changes")
+    return [part]
+
+
+def add_failures(results: Sequence[Result]) -> None:
+    """Gives each timed test the flags that a JUnit file has for it, under another spelling of its name."""
+    failed = {each.name: each.flags for each in results if each.flags}
+    for each in results if failed else ():
+        if "latency" in each.metrics and ".py::" in each.name:
+            path, bracket, parameters = each.name.partition("[")
+            *scopes, test = path.replace(".py::", "::", 1).replace("/", ".").split("::")
+            flags = failed.get(f"{'.'.join(scopes)}::{test}{bracket}{parameters}", [])
+            each.flags += [flag for flag in flags if flag not in each.flags]
+
+
+def _samples(stats: _Stats) -> list[float]:
+    """Only if they are all there: the start of a run says little about its spread."""
+    data = stats.data or []
+    return data if len(data) == stats.rounds and all(type(each) is float for each in data) else []

@@ -1,0 +1,134 @@
+"""One file that is being read: its content, the uploader's options, and where in it the reader is."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json
+
+from ..errors import TooLargeError
+from ..limits import MAX_CONTAINERS, MAX_RESULTS, MAX_VALUES
+from ..table import Header, Table, column_key, find_header, read_table
+from ..text import either
+from ..units import Better, Unit, unit_of
+from ..validation import explain
+from .options import Options, Spelling, bare, named
+
+Model = TypeVar("Model", bound=BaseModel)
+
+_MAX_ROWS = 1_000_000
+# They are stored in one transaction, during which the project's other uploads wait.
+MAX_RUNS = 1000
+
+
+@dataclass
+class Source:
+    # Empty for a request's body.
+    name: str
+    text: str
+    options: Options
+    spelling: Spelling
+    # Leads the message of a ValueError.
+    where: str = ""
+    # What the uploader should know, though it stops nothing.
+    notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def is_json(self) -> bool:
+        # A title above a table can start with a bracket too.
+        return bool(re.match(r'\s*(\{|\[\s*([{\["\]]|[\d.-]+\s*[,\]]|$))', self.text))
+
+    @cached_property
+    def is_xml(self) -> bool:
+        return bool(re.match(r"\s*<", self.text))
+
+    @cached_property
+    def json(self) -> Any:
+        at_most(self.text.count("{") + self.text.count("["), MAX_CONTAINERS, "objects and lists")
+        at_most(self.text.count(","), MAX_VALUES, "values")
+        try:
+            return from_json(self.text)
+        except ValueError as error:
+            problem = str(error).replace("recursion limit exceeded", "nested over 200 levels deep")
+            raise ValueError(f"not valid JSON: {problem}") from None
+
+    @cached_property
+    def top(self) -> dict[str, Any]:
+        """Empty unless the file is a JSON object."""
+        return self.json if self.is_json and isinstance(self.json, dict) else {}
+
+    @cached_property
+    def header(self) -> Header | None:
+        return None if self.is_json or self.is_xml else find_header(self.text)
+
+    def table(self, header: Header | None) -> Table:
+        if not header:
+            raise ValueError("there is no header row")
+        lines = self.text.count("\n")
+        at_most(lines, _MAX_ROWS, "lines")
+        at_most(max(lines * len(header.cells), self.text.count(header.delimiter)), MAX_VALUES, "cells")
+        return read_table(self.text, header)
+
+    def columns(self, table: Table, option: str) -> list[int]:
+        """Those that an option lists."""
+        keys, found = table.header.keys, []
+        for term in getattr(self.options, option):
+            for name in [term] if column_key(term) in keys else term.split(","):
+                if name.strip() in table.header.cells:
+                    found.append(table.header.cells.index(name.strip()))
+                elif name.strip() and (column := table.header.column(column_key(name))) is not None:
+                    found.append(column)
+                elif name.strip():
+                    choices = either([f'"{cell}"' for cell in table.header.cells if cell])[:500]
+                    raise ValueError(f'{self.spelling.of(option)}: there is no column "{name}"; use {choices}')
+        return found
+
+    def parsed(self, model: type[Model], content: Any) -> Model:
+        try:
+            return model.model_validate(content)
+        except ValidationError as error:
+            place, self.where = [self.where] if self.where else [], ""
+            errors = error.errors(include_url=False)[:20]
+            # Pydantic's own words would name the model's class.
+            worded = [{**each, "msg": "must be an object"} if each["type"] == "model_type" else each for each in errors]
+            raise ValueError(explain({**each, "loc": [*place, *each["loc"]]} for each in worded)) from None
+
+    def each(self, model: type[Model], items: Iterable[Any], path: str) -> Iterator[Model]:
+        """One at a time, so that a long list of mistakes is refused at its first."""
+        for position, item in enumerate(items):
+            self.where = f"{path}[{position}]"
+            yield self.parsed(model, item)
+        self.where = ""
+
+    def scale(self, what: str, stated: Unit | None, *aliases: str, better: Better | None = None) -> tuple[Unit, Better]:
+        """The unit and direction of some numbers, from the file or the options. It asks for what neither says."""
+        text = named(self.options.unit, (what, *aliases)) or (None if stated else bare(self.options.unit))
+        unit = unit_of(text) if text else stated
+        implied, general = better or (unit and unit.better), bare(self.options.better)
+        chosen = named(self.options.better, (what, *aliases, *([unit.name] if unit else [])))
+        if implied and general not in (None, implied) and not chosen:
+            raise ValueError(
+                f'{implied} is better for "{what}", which {self.spelling.of("better")} contradicts;'
+                f" name what it is meant for: {self.spelling.advice(better=f'NAME={general}')}"
+            )
+        direction = chosen or implied or general
+        if not unit:
+            more = "" if direction else f", and unless that is a time or a rate, {self.advice(better='lower|higher')}"
+            raise ValueError(f'the file does not give the unit of "{what}"; {self.advice(unit="UNIT")}{more}')
+        if not direction:
+            raise ValueError(
+                f'the file does not say whether more or less is better for "{what}" ({unit.name});'
+                f" {self.advice(better='lower|higher')}"
+            )
+        return unit, "higher" if direction == "higher" else "lower"
+
+    def advice(self, **options: str) -> str:
+        return self.spelling.advice(**options)
+
+
+def at_most(count: int, limit: int = MAX_RESULTS, what: str = "results") -> None:
+    if count > limit:
+        raise TooLargeError(f"is over the limit of {limit:,} {what}")

@@ -1,0 +1,88 @@
+"""Numbers in a table's cells, with a decimal point or a decimal comma. What could be read two ways is refused."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import NamedTuple
+
+_MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-"})
+_PLAIN = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
+# Thousands are set apart in a way that cannot be taken for decimals.
+_GROUPED = re.compile(
+    r"[+-]?[1-9]\d{0,2}(?:(?:[ '\u2019]\d{3})+(?:[.,]\d+)?|(?:,\d{3})+\.\d+|(?:\.\d{3})+,\d+|(?:,\d{3}){2,})"
+)
+_COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_AMBIGUOUS = 'the comma in "{}" could mark decimals or thousands; write numbers as 1234.5'
+_LARGEST = 1e100
+
+
+class Cell(NamedTuple):
+    line: int
+    text: str
+
+
+def is_missing(text: str) -> bool:
+    return text.lower() in _MISSING
+
+
+def is_number(text: str) -> bool:
+    return bool(_PLAIN.fullmatch(_ungrouped(text).replace(",", ".")))
+
+
+def read_numbers(cells: Sequence[Cell], delimiter: str) -> list[float]:
+    """The cells are read together, since one can show what the comma in another means."""
+    plain = [Cell(line, _ungrouped(text)) for line, text in cells]
+    numbers = []
+    for cell, (_, text) in zip(cells, plain, strict=True):
+        if not _PLAIN.fullmatch(text := text.replace(",", ".")) or not abs(float(text)) < _LARGEST:
+            raise ValueError(
+                f'line {cell.line}: the value "{cell.text[:80]}" is not a plain number;'
+                " write it as 1234.5, with no unit"
+            )
+        numbers.append(float(text))
+    _check_marks(plain, delimiter)
+    return numbers
+
+
+def read_key(cell: str, delimiter: str) -> str | bool | int | float:
+    """A parameter, the same however a spreadsheet has rewritten it: 1024.000000 and 1,024.0 are 1024."""
+    if cell.lower() in ("true", "false"):
+        return cell.lower() == "true"
+    text = _ungrouped(cell)
+    if "," in text and _COULD_BE_THOUSANDS.fullmatch(text):
+        raise ValueError(_AMBIGUOUS.format(cell))
+    # Between commas, "3,4" is a pair.
+    text = text if delimiter == "," else text.replace(",", ".")
+    if not _PLAIN.fullmatch(text) or re.match(r"0\d", text) or not abs(float(text)) < 2**53:
+        return cell
+    return int(number) if (number := float(text)).is_integer() else number
+
+
+def _ungrouped(text: str) -> str:
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
+    if not _GROUPED.fullmatch(text):
+        return text
+    whole, mark, decimals = re.split(r"(?:([.,])(\d+))?$", text, maxsplit=1)[:3]
+    if not mark or text.count(mark) > 1:
+        return re.sub(r"[^\d+-]", "", text)
+    return re.sub(r"[^\d+-]", "", whole) + mark + decimals
+
+
+def _check_marks(cells: Sequence[Cell], delimiter: str) -> None:
+    with_comma = [cell for cell in cells if "," in cell.text]
+    with_point = [cell for cell in cells if "." in cell.text]
+    if with_comma and all(_COULD_BE_THOUSANDS.fullmatch(cell.text) for cell in with_comma):
+        raise ValueError(f"line {with_comma[0].line}: {_AMBIGUOUS.format(with_comma[0].text)}")
+    if with_comma and with_point:
+        line, text = with_point[0]
+        raise ValueError(f'line {line}: "{text}" has a point, where other values have a decimal comma')
+    # Spreadsheets that put points between thousands do not put commas between cells.
+    if (
+        delimiter != ","
+        and with_point
+        and all(re.fullmatch(r"[1-9]\.\d{3}", cell.text) for cell in with_point)
+        and any(re.fullmatch(r"\d{3}", cell.text) for cell in cells)
+    ):
+        line, text = with_point[0]
+        raise ValueError(f'line {line}: the point in "{text}" seems to mark thousands; leave it out')
