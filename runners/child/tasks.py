@@ -7,7 +7,7 @@ from ...core.flag import Flag
 from ...core.words import FlagKind, Word
 from ...kernels.device import KernelFault, StrayAccess
 from ..case import Case, Pass
-from . import clocks, tiled
+from . import bandwidth, clocks, tiled
 from .adapter import Adapter, ContractError, explain
 from .examine import examine
 from .gpu_monitor import GpuMonitor
@@ -32,6 +32,7 @@ def check(adapter: Adapter, case: Case, tolerance: float) -> Outcome:
 
 
 def time(adapter: Adapter, case: Case) -> Outcome:
+    conditions = bandwidth.conditions(adapter.arrays, case)
     inputs, _ = tiled.upload(adapter.arrays, case)
     call: clocks.Call = (
         (lambda: adapter.forward(case, inputs)[0]) if case.pass_ is Pass.FORWARD else adapter.forward(case, inputs)[1]
@@ -39,7 +40,7 @@ def time(adapter: Adapter, case: Case) -> Outcome:
     clock = adapter.arrays.clock()
     monitor = GpuMonitor.open() if adapter.arrays.backend == "cuda" else None
     samples, aside = clocks.sample(call, clock, monitor.disturbed if monitor else bool)
-    conditions = monitor.conditions() if monitor else {}
+    conditions |= monitor.conditions() if monitor else {}
     if aside and len(samples) < clocks.FEWEST_SAMPLES:
         conditions["disturbed"] = "throughout, so every sample is kept"
         samples += aside

@@ -73,7 +73,7 @@ def list_commits(
     )
 
 
-@router.get("/commits/{sha}/runs", response_model_exclude_none=True)
+@router.get("/commits/{sha}/runs")
 def get_runs(reader: Reader, sha: str, paging: Paging) -> Page[Run]:
     return paging.page(ingest.fetch_all(reader.session, reader.project, sha, paging.offset, paging.fetch))
 

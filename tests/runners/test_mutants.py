@@ -14,7 +14,7 @@ def test_the_mutants_cover_every_kind_in_numpy_and_in_cuda():
 
 @pytest.mark.parametrize("mutant", MUTANTS, ids=lambda mutant: f"{mutant.kind}-{mutant.base}-{mutant.name}")
 def test_the_default_matrix_catches(mutant, tmp_path):
-    results = check(mutant.write(tmp_path), "--select", f"name={mutant.operation}", status=1)
+    results = check(mutant.write(tmp_path), "--select", mutant.selection, status=1)
     assert (mutant.flag, mutant.tensor) in {(flag["kind"], flag.get("tensor")) for _, flag in flags(results)}
 
 

@@ -22,6 +22,16 @@ class Mutant:
     tensor: str | None
     edits: tuple[str, ...]
 
+    @property
+    def selection(self):
+        """A part of the default matrix that shows it. The whole takes several times as long."""
+        passes = {"y": "forward", "sum": "forward", "weight": "train", "master_gradient(dweight)": "train"}
+        dtype = (
+            {"range": "*float16", "dtype": "float16"}.get(self.kind, "float32") if self.base == "numpy" else "float32"
+        )
+        which = passes.get(self.tensor, "backward")
+        return f"name={self.operation},pass={which}" + ("" if self.base == "builtin" else f",dtype={dtype}")
+
     def write(self, folder):
         if self.base == "builtin":
             shutil.copytree(ROOT / "kernels/sources", folder, dirs_exist_ok=True)
