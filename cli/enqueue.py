@@ -1,2 +1,56 @@
-def enqueue() -> None:
-    pass
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..core.errors import InputError
+from ..core.text import plural
+from . import options
+from .fleet import Queue, job_line, open_fleet, validated
+from .options import Format
+from .output import say
+
+
+def enqueue(
+    project: options.Project = None,
+    commits: Annotated[
+        str | None,
+        typer.Option(metavar="RANGE", help="As for git rev-list. Outside a clone, full hashes. Default: HEAD alone."),
+    ] = None,
+    queue: Queue = "default",
+    branch: Annotated[str | None, typer.Option(metavar="NAME", help="Default: what the repository says.")] = None,
+    pull_request: Annotated[
+        int | None, typer.Option(metavar="NUMBER", help="Marks the commits as this pull request's; they go first.")
+    ] = None,
+    format: options.FormatOption = Format.TEXT,
+) -> None:
+    """Queue commits for the fleet's workers, oldest first. They must be pushed to the project's repository."""
+    from ..core.jobs import MAX_COMMITS, Enqueued, JobRequest
+
+    shas, fleet = _commits(commits), open_fleet(project)
+    whole = Enqueued(jobs=[], merged=0)
+    for start in range(0, len(shas), MAX_COMMITS):
+        some = shas[start : start + MAX_COMMITS]
+        part = fleet.enqueue(validated(JobRequest, commits=some, queue=queue, branch=branch, pull_request=pull_request))
+        whole = Enqueued(jobs=whole.jobs + part.jobs, merged=whole.merged + part.merged)
+    if format is Format.JSON:
+        print(whole.model_dump_json(indent=2))
+        return
+    say("\n".join(map(job_line, whole.jobs)))
+    merged = f"; {whole.merged:,} had a job already, which `normwatch jobs retry` runs again" if whole.merged else ""
+    say(f"Queued {plural(len(whole.jobs) - whole.merged, 'commit')} on {queue}{merged}.")
+    if not any(each.name == queue and each.workers for each in fleet.overview().queues):
+        say(f"No worker is in service there; start one with `normwatch worker --queue {queue}`.")
+
+
+def _commits(revisions: str | None) -> list[str]:
+    from ..core.git import Repository
+
+    try:
+        repository = Repository.around(Path.cwd())
+    except InputError:
+        if revisions and re.fullmatch(r"([0-9a-fA-F]{40}|[0-9a-fA-F]{64})(\s+[0-9a-fA-F]{40,64})*", revisions.strip()):
+            return revisions.split()
+        raise InputError("run this in a clone of the project's repository, or give --commits full hashes") from None
+    return repository.commits(revisions) if revisions else [repository.resolve("HEAD")]

@@ -1,11 +1,22 @@
-from typing import Annotated
+import os
+import secrets
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ..core import settings
 from ..core.errors import InputError
 from ..core.text import percentage
+from ..core.words import Suite
 from . import options
+from .fleet import validated
 from .output import say
+from .token import Remote
+
+if TYPE_CHECKING:
+    from ..core.jobs import Settings, SettingsChange
 
 app = typer.Typer(help="Change a project's settings. Run these where the database is.", no_args_is_help=True)
 
@@ -26,14 +37,41 @@ def set_project(
     select: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="The cases that --min-effect is for.")
     ] = None,
+    repo: Annotated[str | None, typer.Option(metavar="URL", help="The repository that workers may run.")] = None,
+    config: Annotated[
+        str | None, typer.Option(metavar="PATH", help="For workers: the configuration's path in the repository.")
+    ] = None,
+    suite: Annotated[Suite | None, typer.Option(help="What workers run.")] = None,
+    time_limit: Annotated[float | None, typer.Option(metavar="SECONDS", help="For each job.")] = None,
+    hook_queue: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Where webhooks queue commits. Repeatable; '' for every worker's queue."),
+    ] = None,
+    remote: Remote = False,
 ) -> None:
     """Create or change a project, and show its settings."""
-    from ..service import project_settings, projects
+    from ..core.jobs import SettingsChange
 
     if select and min_effect is None:
         raise InputError("--select goes with --min-effect")
+    # A worker cannot know which folder a relative path starts from.
+    repo = str(Path(repo).resolve()) if repo and not remote and os.path.isdir(repo) else repo  # noqa: PTH112
+    queues = list(filter(None, hook_queue)) if hook_queue else None
+    wanted = validated(SettingsChange, repo=repo, config=config, suite=suite, time_limit=time_limit, hook_queues=queues)
+    if remote:
+        if (public, default_branch, min_effect) != (None, None, None):
+            raise InputError("--remote changes the fleet's settings only; change the others where the database is")
+        _show_fleet(_change_remotely(name, wanted))
+        return
+
+    from ..service import project_settings, projects
+    from ..service.fleet import settings as fleet_settings
+
     with options.open_database().writing() as session:
         project = projects.get_or_create(session, name)
+        if wanted != SettingsChange():
+            fleet_settings.change(session, project, wanted)
+        fleet = fleet_settings.shown(session, project)
         if public is not None:
             project.public = public
         if default_branch is not None:
@@ -45,6 +83,52 @@ def set_project(
     say(f"{project.name}: {'public' if project.public else 'private'}, default branch {project.default_branch}")
     for where, effect in project.min_effects:
         say(f"  minimum effect {effect * 100:g}% for {where or 'every case'}")
+    if fleet.repo or wanted != SettingsChange():
+        _show_fleet(fleet)
+
+
+@app.command()
+def hook(
+    name: Name,
+    read: Annotated[
+        bool, typer.Option("--stdin", help="Read the secret, such as GitLab's signing token, from standard input.")
+    ] = False,
+    remote: Remote = False,
+) -> None:
+    """Print a new secret for the project's GitHub or GitLab webhook. The old one stops working."""
+    from ..core.jobs import SettingsChange
+
+    secret = sys.stdin.readline().strip() if read else secrets.token_hex(32)
+    wanted = validated(SettingsChange, hook_secret=secret)
+    if remote:
+        _change_remotely(name, wanted)
+    else:
+        from ..service import projects
+        from ..service.fleet import settings as fleet_settings
+
+        with options.open_database().writing() as session:
+            fleet_settings.change(session, projects.get(session, name, lock=True), wanted)
+    if not read:
+        print(secret)
+    server = settings.public_url() or "https://YOUR-SERVER"
+    typer.echo(f"Send pushes and pull requests to {server}/api/v1/projects/{name}/hooks/github or /gitlab", err=True)
+
+
+def _change_remotely(name: str, wanted: "SettingsChange") -> "Settings":
+    from ..core.client import Client
+    from ..core.jobs import Settings
+
+    if not (server := settings.server()):
+        raise InputError("--remote needs NORMWATCH_SERVER")
+    client = Client(server, settings.token(), name)
+    return client.call("PATCH", "/fleet/settings", Settings, content=wanted.model_dump_json(exclude_none=True))
+
+
+def _show_fleet(fleet: "Settings") -> None:
+    say(f"  repository {fleet.repo or 'not set'}")
+    say(f"  jobs run the suite {fleet.suite} of {fleet.config}, for up to {fleet.time_limit:g} s")
+    if fleet.has_hook_secret or fleet.hook_queues:
+        say(f"  webhooks queue commits on {', '.join(fleet.hook_queues) or 'every queue that has a worker'}")
 
 
 @app.command()

@@ -1,7 +1,8 @@
 """The address of a project's repository, which may carry credentials."""
 
 import re
-from urllib.parse import unquote
+from base64 import b64encode
+from urllib.parse import unquote_to_bytes
 
 # Any other transport is a program that git would run.
 PROTOCOLS = ("https", "http", "ssh", "git", "file")
@@ -38,11 +39,9 @@ def without_credentials(url: str) -> str:
     return f"{parts['scheme']}://{user}{parts['host']}{parts['path'] or ''}"
 
 
-def redacted(text: str, url: str) -> str:
-    """`text` without the credentials of `url`."""
-    if (parts := _URL.fullmatch(url)) and without_credentials(url) != url:
-        user, _, password = parts["user"].partition(":")
-        # GitHub takes a token as the user name, beside a password that means nothing.
-        for secret in filter(None, (parts["user"], password, user if len(user) >= 16 else "")):
-            text = text.replace(secret, "***").replace(unquote(secret), "***")
-    return text
+def authorization(url: str) -> str | None:
+    """The credentials of an HTTP address as a header, which keeps them out of git's arguments and messages."""
+    if not (parts := _URL.fullmatch(url)) or not parts["user"] or parts["scheme"] not in ("http", "https"):
+        return None
+    user, _, password = parts["user"].partition(":")
+    return "Authorization: Basic " + b64encode(unquote_to_bytes(user) + b":" + unquote_to_bytes(password)).decode()

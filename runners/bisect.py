@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from ..core.ancestry import Ancestry
 from ..core.errors import BuildError, InputError, UnavailableError
 from ..core.report import Finding
 from ..core.report_text import short
@@ -62,22 +63,16 @@ def bisect(source: Source, scratch: Store, good: str, bad: str, request: Request
 
 def search(parents: Mapping[str, Sequence[str]], is_bad: Callable[[str], bool | None]) -> list[str]:
     """`parents` lists the candidates, parents first, and ends with the bad commit."""
-    bit = {sha: 1 << at for at, sha in enumerate(parents)}
-    ancestry: dict[str, int] = {}
-    for sha, links in parents.items():
-        ancestry[sha] = bit[sha]
-        for link in links:
-            ancestry[sha] |= ancestry.get(link, 0)
+    ancestry = Ancestry(parents)
     *untested, bad = parents
-    suspects = ancestry[bad]
-    while untested := [sha for sha in untested if bit[sha] & suspects]:
-        half = suspects.bit_count() / 2
-        middle = min(untested, key=lambda sha: abs((ancestry[sha] & suspects).bit_count() - half))
+    suspects = ancestry.held[bad]
+    while untested := [sha for sha in untested if ancestry.bit[sha] & suspects]:
+        middle = ancestry.cut(suspects, untested)
         untested.remove(middle)
         answer = is_bad(middle)
         if answer is not None:
-            suspects &= ancestry[middle] if answer else ~ancestry[middle]
-    return [sha for sha in parents if bit[sha] & suspects]
+            suspects &= ancestry.held[middle] if answer else ~ancestry.held[middle]
+    return [sha for sha in parents if ancestry.bit[sha] & suspects]
 
 
 def _results(checkout: Checkout, request: Request) -> list[Result]:

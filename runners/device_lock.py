@@ -10,7 +10,7 @@ from pathlib import Path
 from ..core.errors import UnavailableError
 
 # The folder of the locks. A worker sets it for its jobs; without it, nothing waits.
-FOLDER_VARIABLE = "NORMWATCH_LOCK_DIR"
+FOLDER_VARIABLE = "NORMWATCH_TIMING_LOCKS"
 
 
 @contextmanager

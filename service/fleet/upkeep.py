@@ -1,7 +1,84 @@
-"""Keeps jobs moving."""
+"""Keeps jobs moving. Any number of processes may do this at once; when nothing is due, each only reads."""
 
+import logging
+import time
+from functools import cache
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from sqlalchemy import Select, select, update
+
+from ...core import broker
+from ...core.errors import NormwatchError
+from ...core.settings import broker_url
+from .. import projects
 from ..database import Database
+from ..models import Project, now
+from . import attempts, follow_up, settings, workers
+from .models import Attempt, Job, Route
+
+_log = logging.getLogger("normwatch")
+
+# A longer pause than this between rounds means that heartbeats may not have been getting through either.
+_GAP_SECONDS = 10
+# For each database: since when this process has been able to use it, and when it last did.
+_watched: WeakKeyDictionary[Database, tuple[float, float]] = WeakKeyDictionary()
 
 
 def tend(database: Database) -> None:
-    pass
+    with database.reading() as session:
+        late = select(Project.name).join(Job).join(Attempt).where(Attempt.lease_until < now())
+        overdue = set(session.scalars(late))
+        changed = session.execute(follow_up.pending()).all()
+        due = session.scalar(_unannounced().limit(1))
+    if not _has_listened_long_enough(database):
+        overdue.clear()
+    try:
+        for name in overdue:
+            with database.writing() as session:
+                attempts.expire(session, projects.get(session, name, lock=True))
+        for name, environment_id in changed:
+            with database.writing() as session:
+                project = projects.get(session, name, lock=True)
+                follow_up.FollowUp(session, project, session.get_one(Route, environment_id)).look()
+    finally:
+        if (due or overdue or changed) and (problem := announce(database)):
+            _log.warning("%s", problem)
+
+
+def announce(database: Database) -> str | None:
+    """Tells workers of the jobs that have become due. Returns what went wrong, if anything did."""
+    with database.reading() as session:
+        names = set(session.scalars(_unannounced()))
+    messages = []
+    for name in names:
+        with database.writing() as session:
+            project = projects.get(session, name, lock=True)
+            due = update(Job).where(Job.project_id == project.id, Job.announce_at <= now()).values(announce_at=None)
+            for queue in set(session.scalars(due.returning(Job.queue))):
+                # One for each worker, however many jobs there are: it goes on until the queue is empty.
+                messages += [broker.queue_of(name, queue)] * max(len(workers.in_service(session, project.id, queue)), 1)
+    try:
+        if messages and (url := broker_url()):
+            broker.ring(_app(url), messages)
+    except NormwatchError as error:
+        return f"{error}; workers will find the jobs by their heartbeats"
+    return None
+
+
+def _unannounced() -> Select[str]:
+    return select(Project.name).join(Job).where(Job.announce_at <= now())
+
+
+def _has_listened_long_enough(database: Database) -> bool:
+    """After an outage every lease has run out, through no fault of the workers, who get time to be heard."""
+    moment = time.monotonic()
+    since, last = _watched.get(database, (moment, moment))
+    since = moment if moment - last > _GAP_SECONDS else since
+    _watched[database] = since, moment
+    return moment - since > settings.lease_seconds() / 2
+
+
+@cache
+def _app(url: str) -> Any:
+    return broker.celery_app(url)

@@ -1,0 +1,1 @@
+"""The worker, which takes jobs from a server and runs them."""

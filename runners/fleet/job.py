@@ -1,0 +1,122 @@
+"""The process that builds and measures one job. It has no token, and hands its outcome back in a file."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from ...core import config as configuration
+from ...core.assignments import ChosenCase, Ending, Outcome, Work
+from ...core.config import Config
+from ...core.errors import BuildError, InputError, NormwatchError, UnavailableError
+from ...core.git import Repository
+from ...core.report import Finding
+from ...core.report_text import short
+from ...core.run import Commit, Run, clip
+from ...core.words import DeviceChoice, Suite
+from .. import paired
+from ..measure import Measurement, Request, as_runs, measure_checkout
+from ..pool import Pool
+from ..progress import note
+from ..source import Checkout, Source
+from ..target import Choice, targets_of
+from . import mirror
+
+
+def main(folder: str, device: str, python: str) -> None:
+    """It runs in the job's scratch folder."""
+    work = Work.model_validate_json(Path("work.json").read_bytes())
+    try:
+        outcome = carry_out(work, Path(folder), Choice((), DeviceChoice(device) if device else None, python or None))
+    except (NormwatchError, OSError) as error:
+        if isinstance(error, BuildError):
+            note(error.log)
+        ending = Ending.INTERRUPTED if isinstance(error, UnavailableError | OSError) else Ending.FAILED
+        outcome = Outcome(ending=ending, reason=clip(str(error)[:1000]))
+    Path("outcome.json").write_text(outcome.model_dump_json(exclude_defaults=True), encoding="utf-8")
+
+
+def carry_out(work: Work, folder: Path, choice: Choice) -> Outcome:
+    for sha in filter(None, (work.commit, work.paired_with)):
+        mirror.require_published(folder, sha, work.ref)
+    source = _source(work, folder.resolve())
+    repository = source.repository
+    commit = repository.describe(work.commit)
+    merge_base = repository.merge_base(work.commit, f"refs/heads/{repository.default_branch}")
+    with source.checked_out(work.commit, choice) as checkout:
+        if checkout.build_log:
+            note(checkout.build_log)
+        if work.cases is None:
+            runs = as_runs(measure_checkout(checkout, Request(work.suite, choice)), commit, work.suite)
+        elif work.paired_with:
+            with source.checked_out(work.paired_with, choice) as baseline:
+                runs = _pairs(baseline, checkout, choice, work, commit)
+        else:
+            runs = as_runs(_chosen(checkout, choice, work.cases), commit, work.suite)
+    if not runs:
+        raise InputError("none of the job's cases could be run")
+    for run in runs:
+        failure = run.build.log if run.build and not run.build.ok else None
+        note(failure or f"{len(run.results)} results on {run.environment.title}")
+    return Outcome(ending=Ending.MEASURED, runs=runs, merge_base=None if merge_base == work.commit else merge_base)
+
+
+def _source(work: Work, folder: Path) -> Source:
+    """A commit with no configuration gets the default branch's, as it gets the working tree's in `normwatch run`."""
+    known = Repository(folder).has(f"refs/heads/{work.default_branch}")
+    repository = Repository(folder, work.default_branch if known else None)
+    config = _config(folder, work.config, f"refs/heads/{repository.default_branch}", work.commit)
+    if not config and work.config != configuration.FILE_NAME:
+        raise InputError(f"neither the commit nor the default branch has {work.config}; see `project set --config`")
+    # The mirror has no files, so nothing is ever borrowed from these paths.
+    source = Source(config or Config(), folder / work.config if config else None, folder)
+    source.repository = repository
+    return source
+
+
+def _config(folder: Path, path: str, *revisions: str) -> Config | None:
+    """The first that can be read."""
+    copy, problem = Path(Path(path).name), None
+    for revision in revisions:
+        shown = subprocess.run(["git", "cat-file", "blob", f"{revision}:{path}"], cwd=folder, capture_output=True)
+        if not shown.returncode:
+            copy.write_bytes(shown.stdout)
+            try:
+                return configuration.load(copy)
+            except InputError as error:
+                problem = error
+    if problem:
+        raise problem
+    return None
+
+
+def _cases(chosen: list[ChosenCase]) -> paired.Cases:
+    return paired.cases_of(Finding(**each.model_dump(exclude={"timed"}), kind="") for each in chosen)
+
+
+def _chosen(checkout: Checkout, choice: Choice, cases: list[ChosenCase]) -> list[Measurement]:
+    """Only a case that was timed before is timed again."""
+    measurements = []
+    for suite in (Suite.CHECKS, Suite.LATENCY):
+        if some := [each for each in cases if each.timed == (suite is Suite.LATENCY)]:
+            measurements += measure_checkout(checkout, Request(suite, choice, cases=_cases(some)))
+    if failure := next((each.failure for each in measurements if each.failure), None):
+        raise failure
+    return [each for each in measurements if each.results]
+
+
+def _pairs(baseline: Checkout, candidate: Checkout, choice: Choice, work: Work, commit: Commit) -> list[Run]:
+    for each in (baseline, candidate):
+        if each.failure:
+            raise BuildError(f"{short(each.sha)} no longer builds: {each.failure}", each.failure.log)
+    pairs = paired.measure_pairs(baseline, candidate, choice, _cases(work.cases or []), work.rounds)
+    measurements = []
+    for target in targets_of(candidate.workspace, choice):
+        if results := [paired.result_of(*key, rounds) for key, rounds in pairs.items() if key[0] == target.name]:
+            with Pool(target) as pool:
+                measurements.append(Measurement(pool.probe(), results))
+    runs = as_runs(measurements, commit, work.suite)
+    return [run.model_copy(update={"paired_with": work.paired_with}) for run in runs]
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

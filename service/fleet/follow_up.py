@@ -1,0 +1,183 @@
+"""Looks over what was judged in the fleet's environments, and queues the work that would settle it."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Select, or_, select
+from sqlalchemy.orm import Session
+
+from ...core import report
+from ...core.ancestry import Ancestry
+from ...core.assignments import ChosenCase
+from ...core.jobs import UNFINISHED, WAITING, Cause, JobState
+from ...core.report_text import short
+from ...core.words import SLOWDOWN
+from .. import commits
+from ..alerts import ACTIVE
+from ..catalogue import Catalogue
+from ..judging.compare import unmeasured_since
+from ..judging.evidence import Evidence
+from ..judging.verdicts import STANDS
+from ..models import Alert, Commit, Environment, Finding, Judgement, Project, Run
+from . import jobs, workers
+from .models import Job, Priority, Route
+
+# Each job builds both commits, so the 20 rounds that a slowdown can get come in a few large steps.
+_ROUNDS = (6, 6, 8)
+# A bisection measures one commit on each worker at once, but each further one narrows the range by less.
+_WIDEST = 3
+# A few cases tell whether a commit has the slowdown as well as hundreds.
+_WATCHED = 5
+
+
+def pending() -> Select[str, int]:
+    """Projects' names, and their environments that have changed since the last look."""
+    changed = or_(
+        Route.judged_revision != Environment.judged_revision, Route.reviewed_revision != Environment.reviewed_revision
+    )
+    return select(Project.name, Environment.id).select_from(Route).join(Environment).join(Project).where(changed)
+
+
+@dataclass
+class FollowUp:
+    """In one environment. The project must be locked."""
+
+    session: Session
+    project: Project
+    route: Route
+
+    def look(self) -> None:
+        session, route = self.session, self.route
+        environment = session.get_one(Environment, route.environment_id)
+        recent = select(Run.commit_id).where(Run.environment_id == environment.id, Run.id >= route.first_run)
+        judged = select(Commit, Judgement.comparison).join(Judgement).where(Judgement.environment_id == environment.id)
+        judged = judged.where(Judgement.revision > route.judged_revision, Commit.id.in_(recent))
+        for commit, comparison in session.execute(judged).all():
+            self._confirm(commit, report.Comparison.model_validate(comparison))
+        self._bisect_alerts(Commit.id.in_(recent))
+        route.judged_revision, route.reviewed_revision = environment.judged_revision, environment.reviewed_revision
+
+    def _confirm(self, commit: Commit, comparison: report.Comparison) -> None:
+        if not (baseline := comparison.baseline):
+            return
+        earlier = []
+        for job in self._confirmations(commit.sha):
+            if job.paired_with == baseline and job.state != JobState.SUPERSEDED:
+                earlier.append(job)
+            elif job.state in WAITING:
+                jobs.end(self.session, job, JobState.SUPERSEDED, f"the baseline is now {short(baseline)}")
+        done = sum(job.state == JobState.DONE for job in earlier)
+        if done >= len(_ROUNDS) or (earlier and earlier[0].state != JobState.DONE):
+            return
+        slow = select(Finding.body).filter_by(commit_id=commit.id, environment_id=self.route.environment_id)
+        failed = map(report.Finding.model_validate, self.session.scalars(slow.where(Finding.kind == SLOWDOWN, STANDS)))
+        cases = _timed([each for each in (*failed, *comparison.suspects, *comparison.unsure) if not each.confirmed])
+        if not done:
+            # One measurement may miss a slowdown that pairs have shown, and the bisection would lose its trail.
+            steps = jobs.of_project(self.project).where(Job.commit.in_((commit.sha, baseline)))
+            cases += [case for job in self.session.scalars(steps) for case in job.watched if case not in cases]
+        if cases:
+            origin = self._origin(commit)
+            self._add(
+                origin,
+                commit.sha,
+                Cause.CONFIRMATION,
+                origin.priority,
+                purpose=f"{self._pairing}{baseline} {done}",
+                fork=origin.fork,
+                approved_by=origin.approved_by,
+                cases=cases,
+                paired_with=baseline,
+                rounds=_ROUNDS[done],
+            )
+
+    def _bisect_alerts(self, recent: Any) -> None:
+        alerted = select(Commit, Alert).join(Alert).where(Alert.project_id == self.project.id, Alert.state.in_(ACTIVE))
+        kinds: dict[Commit, list[str]] = defaultdict(list)
+        for commit, alert in self.session.execute(alerted.where(recent).order_by(Alert.id)):
+            if alert.body["unmeasured"]:
+                kinds[commit].append(alert.kind)
+        if not kinds:
+            return
+        graph, catalogue = commits.load_graph(self.session, self.project), Catalogue(self.session, self.project)
+        evidence = Evidence(self.session, self.route.environment_id, graph, catalogue)
+        for commit, alerted_kinds in kinds.items():
+            own = select(Finding.body).filter_by(
+                commit_id=commit.id, origin_id=commit.id, environment_id=self.route.environment_id
+            )
+            bodies = self.session.scalars(own.where(STANDS, Finding.kind.in_(alerted_kinds)))
+            findings = [each for each in map(report.Finding.model_validate, bodies) if not each.gradual]
+            # A slowdown may yet turn out to be noise.
+            if any(job.state in UNFINISHED for job in self._confirmations(commit.sha)):
+                findings = [each for each in findings if each.kind != SLOWDOWN]
+            self._bisect(evidence, commit, findings)
+
+    def _bisect(self, evidence: Evidence, commit: Commit, findings: list[report.Finding]) -> None:
+        """Each step runs the whole suite, so that it is a sound baseline. Judging it moves or narrows the alert."""
+        graph, origin = evidence.graph, self._origin(commit)
+        baselines = {each.baseline for each in findings if each.baseline}
+        blamed = {sha for baseline in baselines for sha in unmeasured_since(evidence, commit.sha, baseline)}
+        choices = blamed - evidence.attempted
+        theirs = jobs.of_project(self.project).filter_by(queue=origin.queue, purpose="").where(Job.commit.in_(choices))
+        theirs = theirs.where(or_(Job.model.is_(None), Job.model == origin.model))
+        for job in {job.commit: job for job in reversed(self.session.scalars(theirs).all())}.values():
+            is_step = job.cause == Cause.BISECTION
+            if is_step and job.state in (*UNFINISHED, JobState.CANCELLED):
+                return
+            if job.state == JobState.RUNNING or (job.state == JobState.QUEUED and job.priority <= Priority.BISECTION):
+                return
+            if job.state in (JobState.FAILED, JobState.CANCELLED, JobState.DONE):
+                choices.remove(job.commit)
+
+        ancestry = Ancestry({sha: graph.parents(sha) for sha in graph.in_order({*blamed, commit.sha})})
+        able = workers.in_service(self.session, self.project.id, origin.queue)
+        width = min(max(sum(each.model == origin.model for each in able), 1), _WIDEST, len(choices))
+        slowest = sorted((each for each in findings if each.kind == SLOWDOWN), key=lambda each: -(each.ratio or 0))
+        for part in range(1, width + 1):
+            choices.remove(sha := ancestry.cut(ancestry.held[commit.sha], graph.in_order(choices), part / (width + 1)))
+            own = sha not in graph.mainline
+            self._add(
+                origin,
+                sha,
+                Cause.BISECTION,
+                Priority.BISECTION,
+                branch=graph.branch(sha) or (commit.branch if graph.on_side(commit.sha) else None),
+                # An approval covers one commit. Those before it can hold code that it no longer has.
+                fork=origin.fork and own,
+                watched=_timed(slowest)[:_WATCHED],
+            )
+
+    @property
+    def _pairing(self) -> str:
+        return f"pairs in {self.route.environment_id} with "
+
+    def _confirmations(self, sha: str) -> list[Job]:
+        query = jobs.of_project(self.project).where(Job.commit == sha, Job.purpose.startswith(self._pairing))
+        return list(self.session.scalars(query))
+
+    def _origin(self, commit: Commit) -> Job:
+        """The job that measured the commit here, or a stand-in if its results were uploaded."""
+        here = select(Run.name).filter_by(commit_id=commit.id, environment_id=self.route.environment_id)
+        names = set(self.session.scalars(here))
+        found = self.session.scalars(jobs.of_project(self.project).filter_by(commit=commit.sha, purpose=""))
+        priority = Priority.PULL_REQUEST if commit.pull_request else Priority.PUSH
+        return next((job for job in found if names.intersection(job.runs)), None) or jobs.draft(
+            self.route.queue, commit.sha, Cause.PUSH, priority, model=self.route.model
+        )
+
+    def _add(self, origin: Job, sha: str, cause: Cause, priority: int, fork: bool, **more: Any) -> None:
+        # A fork's ref must not let a job that needs no approval reach the fork's code.
+        ref = origin.ref if fork == origin.fork else None
+        wanted = jobs.draft(origin.queue, sha, cause, priority, model=origin.model, ref=ref, fork=fork, **more)
+        jobs.add(self.session, self.project, wanted, jobs.FOR_A_FOLLOW_UP)
+
+
+def _timed(findings: list[report.Finding]) -> list[dict[str, Any]]:
+    """The cases that pairs can settle. Two neighbours cannot show what built up over many commits."""
+    cases = {
+        (each.target, each.case): ChosenCase(name=each.name, target=each.target, params=each.params, case=each.case)
+        for each in findings
+        if each.target and each.metric == "latency" and not each.gradual
+    }
+    return [case.model_dump() for case in cases.values()]

@@ -1,0 +1,128 @@
+"""Adds jobs, merges repeats, and moves jobs between states. The project must be locked."""
+
+from collections.abc import Collection
+from datetime import timedelta
+from typing import Any
+
+from sqlalchemy import Select, or_, select, update
+from sqlalchemy.orm import Session
+
+from ...core import run as document
+from ...core.errors import ConflictError, InputError, NotFoundError
+from ...core.jobs import UNFINISHED, WAITING, Cause, JobRequest, JobState
+from .. import commits
+from ..catalogue import Catalogue
+from ..judging.judge import judge_changes
+from ..models import MAX_ID, Environment, Project, now
+from . import settings
+from .models import Attempt, Job, Priority, Route
+
+# The states in which a job makes another like it needless. Work that nobody asked for is not tried again
+# after a failure or a cancellation, or it would never end.
+FOR_A_REQUEST = (*UNFINISHED, JobState.DONE)
+FOR_A_FOLLOW_UP = (*FOR_A_REQUEST, JobState.FAILED, JobState.CANCELLED)
+
+
+def of_project(project: Project) -> Select[Job]:
+    """Newest first."""
+    return select(Job).where(Job.project_id == project.id).order_by(Job.id.desc())
+
+
+def get(session: Session, project: Project, id: int) -> Job:
+    job = session.get(Job, id) if 0 < id <= MAX_ID else None
+    if not job or job.project_id != project.id:
+        raise NotFoundError(f'the project "{project.name}" has no job {id}')
+    return job
+
+
+def draft(queue: str, commit: str, cause: Cause, priority: int, **more: Any) -> Job:
+    blank = {"purpose": "", "replaceable": False, "fork": False, "cases": [], "watched": [], "rounds": 0}
+    return Job(queue=queue, commit=commit, cause=cause, priority=priority, tries=0, runs=[], **(blank | more))
+
+
+def add(session: Session, project: Project, wanted: Job, enough: Collection[JobState]) -> Job:
+    """Returns `wanted`, or the job in one of those states that it was merged into."""
+    if not project.repo_url:
+        raise InputError(
+            f'the project "{project.name}" has no repository; run `normwatch project set {project.name} --repo URL`'
+        )
+    twins = of_project(project).filter_by(
+        commit=wanted.commit, queue=wanted.queue, purpose=wanted.purpose, fork=wanted.fork
+    )
+    if wanted.model:
+        twins = twins.where(or_(Job.model.is_(None), Job.model == wanted.model))
+    if twin := session.scalar(twins.where(Job.state.in_(enough)).limit(1)):
+        _merge(session, project, twin, wanted)
+        return twin
+    wanted.project_id, wanted.suite = project.id, wanted.suite or settings.of(session, project).suite
+    queue(wanted)
+    if wanted.fork and not wanted.approved_by:
+        wanted.state, wanted.announce_at = JobState.HELD, None
+        wanted.reason = "it comes from a fork, and waits for an admin's approval"
+    session.add(wanted)
+    session.flush()
+    return wanted
+
+
+def enqueue(session: Session, project: Project, request: JobRequest) -> tuple[list[Job], int]:
+    """A job for each commit, and how many of them were there already."""
+    cause, priority = (
+        (Cause.PULL_REQUEST, Priority.PULL_REQUEST) if request.pull_request else (Cause.BACKFILL, Priority.BACKFILL)
+    )
+    drafts = [
+        draft(request.queue, sha, cause, priority, branch=request.branch, pull_request=request.pull_request)
+        for sha in dict.fromkeys(request.commits)
+    ]
+    added = [add(session, project, each, FOR_A_REQUEST) for each in drafts]
+    return added, sum(job is not each for job, each in zip(added, drafts, strict=True))
+
+
+def cancel(session: Session, job: Job, who: str) -> None:
+    """A worker that has the job stops at its next heartbeat."""
+    if job.state in UNFINISHED:
+        end(session, job, JobState.CANCELLED, f"cancelled by {who}")
+    elif job.state != JobState.CANCELLED:
+        raise ConflictError(f"job {job.id} cannot be cancelled: it is {job.state}")
+
+
+def approve(job: Job, who: str) -> None:
+    """It covers this one commit, and none that is pushed later."""
+    if job.state == JobState.HELD:
+        job.approved_by = who
+        queue(job, f"approved by {who}")
+    elif not job.approved_by:
+        raise ConflictError(f"job {job.id} does not wait for approval: it is {job.state}")
+
+
+def queue(job: Job, reason: str = "", delay: float = 0) -> None:
+    job.state, job.reason = JobState.QUEUED, reason
+    job.due_at = job.announce_at = now() + timedelta(seconds=delay)
+
+
+def end(session: Session, job: Job, state: JobState, reason: str = "") -> None:
+    job.state, job.reason, job.ended_at, job.announce_at = state, reason, now(), None
+    going = update(Attempt).where(Attempt.job_id == job.id, Attempt.ended_at.is_(None))
+    session.execute(going.values(ended_at=now(), lease_until=None, ending=reason))
+    if state is not JobState.DONE:
+        # A bisection may have been waiting for this job, and no new result will wake it.
+        environments = select(Environment.id).where(Environment.project_id == job.project_id)
+        session.execute(update(Route).where(Route.environment_id.in_(environments)).values(reviewed_revision=-1))
+
+
+def _merge(session: Session, project: Project, job: Job, repeat: Job) -> None:
+    labels = job.branch, job.pull_request
+    if repeat.priority < job.priority and repeat.cause in (Cause.PULL_REQUEST, Cause.PUSH):
+        job.cause = repeat.cause
+    job.priority = min(job.priority, repeat.priority)
+    job.replaceable = job.replaceable and repeat.replaceable and job.branch == repeat.branch
+    job.branch = repeat.branch if repeat.branch == project.default_branch else job.branch or repeat.branch
+    job.pull_request = repeat.pull_request or job.pull_request
+    job.ref, job.before = job.ref or repeat.ref, job.before or repeat.before
+    job.watched = job.watched or repeat.watched
+    if job.state in WAITING:
+        job.model = job.model or repeat.model
+    if job.state == JobState.DONE and labels != (job.branch, job.pull_request):
+        # Such as a measured commit that opens a pull request, or lands on the default branch.
+        labelled = document.Commit(sha=job.commit, branch=job.branch, pull_request=job.pull_request)
+        graph, moved = commits.record(session, project, labelled)
+        judge_changes(session, project, graph, Catalogue(session, project), {job.commit, *moved})

@@ -1,0 +1,57 @@
+"""The fleet's jobs straight from the database. The API's routes and the dashboard's forms use this too."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from sqlalchemy.orm import Session
+
+from ...core.jobs import Enqueued, Job, JobHistory, JobRequest, JobState, Overview, Retry
+from .. import projects
+from ..database import Database
+from ..models import Project
+from . import jobs, retries, views
+
+
+@dataclass(frozen=True)
+class LocalFleet:
+    database: Database
+    project: str
+    # Named in the record of a cancellation or an approval.
+    who: str
+
+    def enqueue(self, request: JobRequest) -> Enqueued:
+        with self._locked() as (session, project):
+            added, merged = jobs.enqueue(session, project, request)
+            return Enqueued(jobs=[views.job(job) for job in added], merged=merged)
+
+    def jobs(self, states: Sequence[JobState], queue: str | None, limit: int) -> list[Job]:
+        with self.database.reading() as session:
+            return views.listed(session, projects.get(session, self.project), states, queue, limit=limit)
+
+    def job(self, id: int) -> JobHistory:
+        with self.database.reading() as session:
+            return views.history(session, projects.get(session, self.project), id)
+
+    def cancel(self, id: int) -> Job:
+        with self._locked() as (session, project):
+            jobs.cancel(session, job := jobs.get(session, project, id), self.who)
+            return views.job(job)
+
+    def retry(self, id: int, how: Retry) -> Job:
+        with self._locked() as (session, project):
+            return views.job(retries.retry(session, project, jobs.get(session, project, id), how.failed_only))
+
+    def approve(self, id: int) -> Job:
+        with self._locked() as (session, project):
+            jobs.approve(job := jobs.get(session, project, id), self.who)
+            return views.job(job)
+
+    def overview(self) -> Overview:
+        with self.database.reading() as session:
+            return views.overview(session, projects.get(session, self.project))
+
+    @contextmanager
+    def _locked(self) -> Iterator[tuple[Session, Project]]:
+        with self.database.writing() as session:
+            yield session, projects.get(session, self.project, lock=True)

@@ -1,0 +1,89 @@
+"""Stores what a job measured, and queues the baseline that its verdict lacks. The project must be locked."""
+
+import secrets
+
+from sqlalchemy import Select, select
+from sqlalchemy.orm import Session
+
+from ...core import run as document
+from ...core.assignments import Outcome
+from ...core.errors import InputError
+from ...core.jobs import Cause, JobState
+from .. import ingest
+from ..models import Commit, Environment, Judgement, Project, Run
+from . import jobs
+from .models import Job, Route
+
+
+def store(session: Session, project: Project, job: Job, model: str, outcome: Outcome) -> None:
+    runs = outcome.runs
+    if {(run.commit.sha, run.paired_with) for run in runs} != {(job.commit, job.paired_with)}:
+        raise InputError(f"runs: job {job.id} takes runs of commit {job.commit}, paired only if it asked for that")
+    if len({run.environment.title for run in runs}) < len(runs):
+        raise InputError("runs: a job has one run for each environment")
+    if job.cases:
+        # On their own, a few cases would become a baseline that lacks all the others.
+        runs = [run for run in runs if session.scalar(_runs(project, job.commit, run).where(Run.measured))]
+    if not runs:
+        place = outcome.runs[0].environment.title
+        jobs.end(session, job, JobState.FAILED, f"it ran on {place}, where the commit has no results to add to")
+        return
+    job.model = model
+    for run in runs:
+        # Paired rounds are read in the order of their ids. The end keeps clear of ids that people choose.
+        run.id = f"job-{job.id:010}-{secrets.token_hex(4)}"
+        if job.branch and run.commit.branch != project.default_branch:
+            run.commit.branch = job.branch
+        run.commit.pull_request = job.pull_request
+        ingest.store(session, project, run)
+        if not job.cases:
+            stored = session.scalars(select(Run).filter_by(project_id=project.id, name=run.id)).one()
+            _route(session, project, job, stored)
+            _queue_baseline(session, project, job, run, stored, outcome.merge_base)
+    job.runs = [run.id for run in runs]
+    jobs.end(session, job, JobState.DONE)
+
+
+def _runs(project: Project, sha: str, like: document.Run) -> Select[int]:
+    """The commit's, in the other run's environment."""
+    place = (Environment.device == like.environment.device, Environment.backend == like.environment.backend)
+    commit = (Commit.project_id == project.id, Commit.sha == sha)
+    return select(Run.id).join(Commit).join(Environment, Run.environment_id == Environment.id).where(*commit, *place)
+
+
+def _route(session: Session, project: Project, job: Job, run: Run) -> None:
+    route = session.get(Route, run.environment_id) or Route(
+        environment_id=run.environment_id, first_run=run.id, judged_revision=project.revision - 1, reviewed_revision=-1
+    )
+    assert job.model
+    route.queue, route.model = job.queue, job.model
+    session.add(route)
+
+
+def _queue_baseline(
+    session: Session, project: Project, job: Job, run: document.Run, stored: Run, merge_base: str | None
+) -> None:
+    """A baseline needs none of its own, or one push would have all of history measured."""
+    if job.cause in (Cause.BASELINE, Cause.BISECTION):
+        return
+    judgement = session.get_one(Judgement, (stored.commit_id, stored.environment_id))
+    if merge_base and run.commit.branch != project.default_branch:
+        # An older commit would serve, but then the branch would answer for what the default branch did since.
+        base: str | None = merge_base
+    else:
+        base = None if judgement.comparison.get("baseline") else _before(session, project, job, run.commit)
+    if base and not session.scalar(_runs(project, base, run)):
+        wanted = jobs.draft(job.queue, base, Cause.BASELINE, job.priority, model=job.model)
+        jobs.add(session, project, wanted, jobs.FOR_A_FOLLOW_UP)
+
+
+def _before(session: Session, project: Project, job: Job, commit: document.Commit) -> str | None:
+    """Where the branch was before this push and those that it superseded, or else the first parent."""
+    ancestors = {each.sha for each in commit.ancestors}
+    skipped = jobs.of_project(project).filter_by(queue=job.queue, state=JobState.SUPERSEDED)
+    found = next(iter(commit.parents), None)
+    push: Job | None = job
+    while push and push.before and push.before in ancestors:
+        ancestors.remove(found := push.before)
+        push = session.scalar(skipped.filter_by(commit=found).limit(1))
+    return found

@@ -1,0 +1,47 @@
+"""Runs a job again, whole or for the cases that failed. The project must be locked."""
+
+from sqlalchemy.orm import Session
+
+from ...core.assignments import ChosenCase
+from ...core.errors import ConflictError
+from ...core.jobs import UNFINISHED, Cause
+from ...core.summary import new_flags
+from ...core.words import SLOWDOWN
+from .. import ingest, reports
+from ..models import Project
+from . import jobs
+from .models import Job, Priority
+
+_KEPT = ("purpose", "branch", "pull_request", "ref", "before", "fork", "approved_by", "watched")
+
+
+def retry(session: Session, project: Project, job: Job, failed_only: bool) -> Job:
+    if job.state in UNFINISHED:
+        raise ConflictError(f"job {job.id} is still {job.state}")
+    kept = {name: getattr(job, name) for name in _KEPT}
+    again = jobs.draft(job.queue, job.commit, Cause.RETRY, min(job.priority, Priority.PUSH), **kept)
+    if failed_only:
+        again.purpose = f"failures of {job.id}"
+        again.cases = [case.model_dump() for case in _failed(session, project, job)]
+    else:
+        again.cases, again.paired_with, again.rounds = job.cases, job.paired_with, job.rounds
+    if again.cases:
+        # A few cases only add to a whole run, so they go to its model of device and bear its suite's name.
+        again.model, again.suite = job.model, job.suite
+    return jobs.add(session, project, again, UNFINISHED)
+
+
+def _failed(session: Session, project: Project, job: Job) -> list[ChosenCase]:
+    if not job.runs or job.paired_with:
+        raise ConflictError(f"job {job.id} stored no checks to choose from; run it again whole")
+    findings = reports.of_commit(session, project, job.commit).findings
+    slow = {(each.environment, each.target, each.case) for each in findings if each.kind == SLOWDOWN}
+    failed = [
+        ChosenCase(name=each.name, target=each.target, params=each.params, case=each.label, timed=bool(each.metrics))
+        for run in (ingest.fetch(session, project, id) for id in job.runs)
+        for each in run.results
+        if new_flags(each) or (run.environment.title, each.target, each.label) in slow
+    ]
+    if not failed:
+        raise ConflictError(f"no case failed in job {job.id}")
+    return failed

@@ -1,0 +1,57 @@
+"""How the fleet runs a project."""
+
+import os
+
+from sqlalchemy.orm import Session
+
+from ...core import repo_url
+from ...core.config import FILE_NAME
+from ...core.errors import InputError
+from ...core.jobs import Settings, SettingsChange
+from ...core.words import Suite
+from ..models import Project
+from .models import FleetSettings
+
+# A job whose worker is silent for this long is queued again.
+LEASE_SECONDS = 45.0
+# So many heartbeats fit in a lease that a few slow or lost ones do no harm.
+_HEARTBEATS = 9
+_TIME_LIMIT = 2 * 3600.0
+
+
+def lease_seconds() -> float:
+    text = os.environ.get("NORMWATCH_LEASE_SECONDS")
+    if text and not (text.isdecimal() and len(text) < 6 and int(text)):
+        raise InputError("the server's NORMWATCH_LEASE_SECONDS must be a whole number from 1 to 99999")
+    return float(text or LEASE_SECONDS)
+
+
+def heartbeat_seconds() -> float:
+    return lease_seconds() / _HEARTBEATS
+
+
+def of(session: Session, project: Project) -> FleetSettings:
+    return session.get(FleetSettings, project.id) or FleetSettings(
+        project_id=project.id, config=FILE_NAME, suite=Suite.ALL, time_limit=_TIME_LIMIT, hook_queues=[]
+    )
+
+
+def change(session: Session, project: Project, wanted: SettingsChange) -> None:
+    project.repo_url = wanted.repo or project.repo_url
+    row = of(session, project)
+    for name, value in wanted.model_dump(exclude_none=True, exclude={"repo"}).items():
+        setattr(row, name, value)
+    session.add(row)
+    session.flush()
+
+
+def shown(session: Session, project: Project) -> Settings:
+    row = of(session, project)
+    return Settings(
+        repo=project.repo_url and repo_url.without_credentials(project.repo_url),
+        config=row.config,
+        suite=Suite(row.suite),
+        time_limit=row.time_limit,
+        hook_queues=row.hook_queues,
+        has_hook_secret=bool(row.hook_secret),
+    )

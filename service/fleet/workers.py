@@ -1,0 +1,48 @@
+"""Which workers there are, and whether they can take a job."""
+
+from datetime import timedelta
+
+from sqlalchemy import Select, delete, select
+from sqlalchemy.orm import Session
+
+from ...core.assignments import Heartbeat
+from ...core.jobs import WorkerState
+from ..models import Project, now
+from . import settings
+from .models import Worker
+
+_FORGOTTEN_AFTER = timedelta(days=7)
+
+
+def note(session: Session, project: Project, beat: Heartbeat) -> None:
+    """The project must be locked."""
+    if not (worker := session.scalar(select(Worker).filter_by(project_id=project.id, key=beat.key))):
+        # A slot that starts again takes the place of its old self.
+        gone = (Worker.seen_at < now() - _FORGOTTEN_AFTER) | (
+            (Worker.name == beat.name) & (Worker.queue == beat.queue) & Worker.stopped
+        )
+        session.execute(delete(Worker).where(Worker.project_id == project.id, gone))
+        worker = Worker(project_id=project.id, key=beat.key, name=beat.name, queue=beat.queue, model=beat.model)
+    worker.seen_at = now()
+    # Neither is ever taken back, so a heartbeat that arrives late cannot undo one.
+    worker.problem, worker.stopped = worker.problem or beat.problem, bool(worker.stopped or beat.stopped)
+    session.add(worker)
+
+
+def state_of(worker: Worker, busy: bool = False) -> WorkerState:
+    if worker.stopped:
+        return WorkerState.STOPPED
+    if worker.problem:
+        return WorkerState.BROKEN
+    if now() - worker.seen_at > timedelta(seconds=settings.lease_seconds()):
+        return WorkerState.SILENT
+    return WorkerState.BUSY if busy else WorkerState.IDLE
+
+
+def of_project(project_id: int) -> Select[Worker]:
+    return select(Worker).where(Worker.project_id == project_id).order_by(Worker.queue, Worker.name, Worker.id)
+
+
+def in_service(session: Session, project_id: int, queue: str) -> list[Worker]:
+    found = session.scalars(of_project(project_id).where(Worker.queue == queue))
+    return [worker for worker in found if state_of(worker) is WorkerState.IDLE]
