@@ -120,14 +120,17 @@ def retry(channel: ChannelId, project: options.Project = None) -> None:
 @app.command()
 def send() -> None:
     """Send what is due in the local database. A running server does this by itself."""
+    from ..service.models import now
     from ..service.notifications import delivery, outbox
 
     if settings.server():
         raise InputError("the server at NORMWATCH_SERVER sends by itself; unset that to send from the local database")
-    delivery.flush(database := options.open_database())
+    database, started = options.open_database(), now()
+    delivery.flush(database)
     with database.reading() as session:
-        if left := outbox.backlog(session):
-            raise UnavailableError(f"{plural(left, 'notice')} must wait; `normwatch notify log` says why")
+        counts = {"failed": outbox.failed_since(session, started), "must wait": outbox.backlog(session)}
+    if left := [f"{plural(count, 'notice')} {what}" for what, count in counts.items() if count]:
+        raise UnavailableError(f"{' and '.join(left)}; `normwatch notify log` says why")
     say("Nothing is left to send.")
 
 

@@ -54,10 +54,9 @@ def retry(session: Session, project: Project, id: int) -> ShownChannel:
     """Queues again all that failed or waits to be retried. A rate limit that the service has set still holds."""
     # A sender takes the channel's row before its notices', so this does too.
     session.refresh(channel := _row(session, project, id), with_for_update={"key_share": True})
-    tried = update(Notice).where(
-        Notice.channel_id == id, Notice.state.in_([NoticeState.FAILED, NoticeState.PENDING]), Notice.attempts > 0
-    )
-    session.execute(tried.values(state=NoticeState.PENDING, due_at=now(), finished_at=None))
+    tried = (Notice.state == NoticeState.FAILED) | ((Notice.state == NoticeState.PENDING) & (Notice.attempts > 0))
+    afresh = {"state": NoticeState.PENDING, "created_at": now(), "due_at": now(), "finished_at": None}
+    session.execute(update(Notice).where(Notice.channel_id == id, tried).values(afresh))
     return _shown(session, channel)
 
 

@@ -1,5 +1,6 @@
 """Sends what is in the outbox, each channel in a thread of its own, so that a dead one delays no other."""
 
+import atexit
 import logging
 import threading
 import time
@@ -9,7 +10,7 @@ from sqlalchemy import ColumnElement, delete, exists, func, select
 
 from ..database import Database
 from ..models import now
-from .lease import Lease
+from .lease import Lease, LeaseLostError
 from .models import Channel, Notice, Told
 from .outbox import RECENT
 from .records import NoticeState, Topic
@@ -17,10 +18,28 @@ from .turn import take_turn
 
 _log = logging.getLogger("normwatch")
 
-# More channels than this wait for the next poll.
+# At each poll. Any more wait for the next.
 _MAX_SENDERS = 64
 # `flush` sits out pauses up to this long, which are those between messages and not those after failures.
 _BRIEF = timedelta(seconds=2)
+_EXIT_SECONDS = 5.0
+
+_exiting = threading.Event()
+
+
+class _Sender(threading.Thread):
+    def __init__(self, lease: Lease) -> None:
+        super().__init__(name=f"channel {lease.channel_id}", daemon=True)
+        self._lease = lease
+
+    def run(self) -> None:
+        try:
+            _forget_old(self._lease)
+            take_turn(self._lease, _exiting)
+        except LeaseLostError:
+            pass
+        except Exception:
+            _log.exception("%s failed, and will be tried again when its lease runs out", self.name)
 
 
 def deliver_pending(database: Database) -> list[threading.Thread]:
@@ -28,10 +47,10 @@ def deliver_pending(database: Database) -> list[threading.Thread]:
     with database.reading() as session:
         ready = select(Channel.id).where(Channel.free_at <= now(), _has_due()).order_by(Channel.free_at)
         ids = session.scalars(ready.limit(_MAX_SENDERS)).all()
-    senders = []
+    senders: list[threading.Thread] = []
     for id in ids:
         if (lease := Lease(database, id)).claim():
-            senders.append(threading.Thread(target=_send, args=(lease,), name=f"channel {id}", daemon=True))
+            senders.append(_Sender(lease))
             senders[-1].start()
     return senders
 
@@ -52,17 +71,19 @@ def _has_due() -> ColumnElement[bool]:
     return exists().where(Notice.state == NoticeState.PENDING, Notice.channel_id == Channel.id, Notice.due_at <= now())
 
 
-def _send(lease: Lease) -> None:
-    try:
-        _forget_old(lease)
-        take_turn(lease)
-    except Exception:
-        _log.exception("channel %s failed, and will be tried again when its lease runs out", lease.channel_id)
+@atexit.register
+def _let_senders_finish() -> None:
+    """So that an orderly restart leaves no message in doubt, and no lease to be waited out."""
+    _exiting.set()
+    deadline = time.monotonic() + _EXIT_SECONDS
+    for thread in threading.enumerate():
+        if isinstance(thread, _Sender) and thread.is_alive():
+            thread.join(max(deadline - time.monotonic(), 0))
 
 
 def _forget_old(lease: Lease) -> None:
     """Pull requests and alerts can be open for longer, so what was said of those is kept."""
     old = now() - RECENT
-    with lease.database.writing() as session:
+    with lease.renewed() as session:
         session.execute(delete(Notice).where(Notice.channel_id == lease.channel_id, Notice.finished_at < old))
         session.execute(delete(Told).filter_by(channel_id=lease.channel_id, topic=Topic.VERDICT).where(Told.at < old))

@@ -100,7 +100,7 @@ class Host(Notifier):
             return None
         if shown and shown["digest"] == _digest(body):
             self.lease.record(Topic.COMMENT, {key: shown})
-            return None
+            return f"found on #{pull.number}" if told.in_doubt else None
         if not shown and news.until:
             return None  # a new comment sends mail, so it waits until the verdict is settled
         self.lease.begin(Topic.COMMENT, [key])

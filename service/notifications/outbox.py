@@ -60,6 +60,11 @@ def backlog(session: Session) -> int:
     return session.scalars(select(func.count()).where(Notice.state == NoticeState.PENDING, late)).one()
 
 
+def failed_since(session: Session, start: datetime) -> int:
+    query = select(func.count()).where(Notice.state == NoticeState.FAILED, Notice.finished_at >= start)
+    return session.scalars(query).one()
+
+
 def _landed(graph: Graph) -> set[str]:
     """The default branch's commits, and those merged into it."""
     tips = [sha for sha in graph.mainline if not graph.mainline.intersection(graph.children.get(sha, ()))]
@@ -67,7 +72,8 @@ def _landed(graph: Graph) -> set[str]:
 
 
 def _add(session: Session, channel: Channel, topic: Topic, marks: Mapping[str, str]) -> None:
-    subjects, last = list(marks), {}
+    subjects = list(marks)
+    last: dict[str, str] = {}
     query = select(Notice.subject, Notice.mark).filter_by(channel_id=channel.id, topic=topic).order_by(Notice.id)
     for start in range(0, len(subjects), _SUBJECTS_AT_ONCE):
         rows = session.execute(query.where(Notice.subject.in_(subjects[start : start + _SUBJECTS_AT_ONCE])))
@@ -107,7 +113,8 @@ def _alerts(session: Session, project: Project, graph: Graph) -> dict[str, _Subj
     runs = _last_runs(session, project, {row.commit_id for row in rows if row.kind == SLOWDOWN})
     return {
         str(id): _Subject(
-            f"{state} commit:{commit_id}" + (f" run:{runs[commit_id][0]}" if kind == SLOWDOWN else ""),
+            f"{state} commit:{commit_id}"
+            + (f" run:{runs[commit_id][0]}" if kind == SLOWDOWN and commit_id in runs else ""),
             at,
             graph.shas[commit_id],
         )

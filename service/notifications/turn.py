@@ -1,6 +1,7 @@
 """One sender's turn at one channel. No transaction is open while a request is."""
 
 import logging
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -31,121 +32,118 @@ GIVE_UP_AFTER = timedelta(days=3)
 class _Batch:
     notifier: Notifier
     topic: Topic
-    # By subject: the newest of its notices, which speaks for all.
-    notices: dict[str, Notice]
+    # For each subject, the newest of its notices. The news is read after them all, so it speaks for the rest too.
+    newest: dict[str, int]
     superseded: list[int]
-    commit: news.CommitNews | None
-    alerts: list[news.AlertNews]
 
 
-def take_turn(lease: Lease) -> None:
+@dataclass(frozen=True)
+class _Outcome:
+    """By subject: the log's line if anything was sent, and when to look again."""
+
+    sent: Mapping[str, str | None]
+    reminders: Mapping[str, datetime | None]
+
+
+def take_turn(lease: Lease, stop: threading.Event) -> None:
     """Sends until nothing is due or the channel must pause, and then gives the lease back."""
     free_at = now()
-    try:
-        while free_at <= now() and (batch := _next_batch(lease)):
-            free_at = _deliver(lease, batch)
-    except LeaseLostError:
-        return
+    while free_at <= now() and not stop.is_set() and (batch := _next_batch(lease)):
+        pause = _record(lease, batch, _attempt(lease, batch))
+        free_at = max(now() + timedelta(seconds=pause), batch.notifier.wire.wait_until or now())
     lease.release(free_at)
 
 
 def _next_batch(lease: Lease) -> _Batch | None:
-    """Read at one moment, so that the news covers every notice that it stands for."""
     with lease.database.reading() as session:
         if not (channel := session.get(Channel, lease.channel_id)):
             return None
         project, kind = session.get_one(Project, channel.project_id), NOTIFIERS[channel.kind]
         pending = select(Notice).filter_by(channel_id=channel.id, state=NoticeState.PENDING)
-        due = pending.where(Notice.due_at <= now()).order_by(Notice.id.desc() if kind.newest_first else Notice.id)
+        # Fewest attempts first, so that a notice that always fails cannot take every turn.
+        order = Notice.attempts, Notice.id.desc() if kind.newest_first else Notice.id
+        due = pending.where(Notice.due_at <= now()).order_by(*order)
         if not (first := session.scalar(due.limit(1))):
             return None
-        topic, subjects = Topic(first.topic), {first.subject}
-        if topic is Topic.ALERT:
-            subjects |= {
-                each.subject for each in session.scalars(due.filter_by(topic=topic).limit(kind.alerts_at_once))
-            }
-        rows = session.scalars(
-            pending.filter_by(topic=topic).where(Notice.subject.in_(subjects)).order_by(Notice.id)
-        ).all()
-        notices = {row.subject: row for row in rows}
-        return _Batch(
-            kind(channel, project.name, lease),
-            topic,
-            notices,
-            [row.id for row in rows if row is not notices[row.subject]],
-            None if topic is Topic.ALERT else news.of_commit(session, project, first.subject),
-            [news.of_alert(session, project, id) for id in notices if topic is Topic.ALERT],
-        )
+        topic = Topic(first.topic)
+        together = session.scalars(due.filter_by(topic=topic).limit(kind.alerts_at_once if topic is Topic.ALERT else 1))
+        same = pending.filter_by(topic=topic).where(Notice.subject.in_({each.subject for each in together}))
+        rows = session.scalars(same.order_by(Notice.id)).all()
+        newest = {row.subject: row.id for row in rows}
+        superseded = [row.id for row in rows if row.id != newest[row.subject]]
+        return _Batch(kind(channel, project.name, lease), topic, newest, superseded)
 
 
-def _deliver(lease: Lease, batch: _Batch) -> datetime:
-    """Returns when the channel is free for the next."""
-    sent: Mapping[str, str | None] = {}
-    failure = None
+def _attempt(lease: Lease, batch: _Batch) -> _Outcome | DeliveryError:
     try:
-        sent = _send(batch)
+        return _send(lease, batch)
     except DeliveryError as error:
-        failure = error
+        return error
     except (LeaseLostError, UnavailableError):
         raise
     except Exception as error:
-        # One notice that cannot be rendered must not block those behind it.
         _log.exception("channel %s: a notice could not be sent", lease.channel_id)
-        failure = DeliveryError(f"{type(error).__name__} in normwatch; see the server's log")
+        return DeliveryError(f"{type(error).__name__} in normwatch; see the server's log")
+
+
+def _send(lease: Lease, batch: _Batch) -> _Outcome:
+    notifier, subject = batch.notifier, next(iter(batch.newest))
+    with lease.database.reading() as session:
+        project = session.get_one(Project, notifier.channel.project_id)
+        alerts = [news.of_alert(session, project, id) for id in batch.newest if batch.topic is Topic.ALERT]
+        commit = None if alerts else news.of_commit(session, project, subject)
+    if not commit:
+        return _Outcome(notifier.send_alerts(alerts), {each.id: each.until for each in alerts})
+    send = notifier.send_verdict if batch.topic is Topic.VERDICT else notifier.send_comment
+    return _Outcome({subject: send(commit)}, {subject: commit.until})
+
+
+def _record(lease: Lease, batch: _Batch, outcome: _Outcome | DeliveryError) -> float:
+    """Returns the seconds for which the channel pauses."""
     with lease.renewed() as session:
         superseded = update(Notice).where(among(Notice.id, batch.superseded))
         session.execute(superseded.values(state=NoticeState.SKIPPED, finished_at=now()))
         channel = session.get_one(Channel, lease.channel_id)
-        notices = session.scalars(select(Notice).where(among(Notice.id, (each.id for each in batch.notices.values()))))
-        if failure:
-            pause = _note_failure(channel, notices.all(), failure)
-        else:
-            pause = _note_success(session, channel, notices.all(), batch, sent)
-    return max(now() + timedelta(seconds=pause), batch.notifier.wire.wait_until or now())
+        notices = session.scalars(select(Notice).where(among(Notice.id, batch.newest.values()))).all()
+        if isinstance(outcome, DeliveryError):
+            return _record_failure(session, channel, notices, outcome)
+        for notice in notices:
+            notice.detail, notice.finished_at = outcome.sent.get(notice.subject), now()
+            notice.state = NoticeState.SENT if notice.detail else NoticeState.SKIPPED
+            notice.attempts += bool(notice.detail)
+            if until := outcome.reminders.get(notice.subject):
+                reminder = {"state": NoticeState.PENDING, "due_at": until, "detail": "waits for more results"}
+                session.add(Notice(channel_id=channel.id, topic=notice.topic, subject=notice.subject, **reminder))
+        if not any(outcome.sent.values()):
+            return 0.0
+        channel.failures, channel.problem = 0, None
+        this_hour = select(func.count()).where(
+            Notice.channel_id == channel.id,
+            Notice.finished_at > now() - timedelta(hours=1),
+            Notice.state == NoticeState.SENT,
+        )
+        return batch.notifier.spacing(session.scalars(this_hour).one())
 
 
-def _send(batch: _Batch) -> Mapping[str, str | None]:
-    if not batch.commit:
-        return batch.notifier.send_alerts(batch.alerts)
-    send = batch.notifier.send_verdict if batch.topic is Topic.VERDICT else batch.notifier.send_comment
-    return {batch.commit.report.commit: send(batch.commit)}
-
-
-def _note_success(
-    session: Session, channel: Channel, notices: Sequence[Notice], batch: _Batch, sent: Mapping[str, str | None]
-) -> float:
-    held = {each.id: each.until for each in batch.alerts}
+def _record_failure(session: Session, channel: Channel, notices: Sequence[Notice], failure: DeliveryError) -> float:
+    refused, problem = isinstance(failure, RefusedError), str(failure)
+    _log.warning("channel %s (%s): %s; %s", channel.id, channel.kind, problem, "given up" if refused else "backing off")
+    channel.failures, channel.problem = channel.failures + 1, problem
     for notice in notices:
-        notice.detail, notice.finished_at = sent.get(notice.subject), now()
-        notice.state = NoticeState.SENT if notice.detail else NoticeState.SKIPPED
-        notice.attempts += bool(notice.detail)
-        if until := batch.commit.until if batch.commit else held.get(notice.subject):
-            reminder = {"state": NoticeState.PENDING, "due_at": until, "detail": "waits for more results"}
-            session.add(Notice(channel_id=channel.id, topic=notice.topic, subject=notice.subject, **reminder))
-    if not any(sent.values()):
-        return 0.0
-    channel.failures, channel.problem = 0, None
-    this_hour = select(func.count()).where(
-        Notice.channel_id == channel.id,
-        Notice.finished_at > now() - timedelta(hours=1),
-        Notice.state == NoticeState.SENT,
-    )
-    return batch.notifier.spacing(session.scalars(this_hour).one())
-
-
-def _note_failure(channel: Channel, notices: Sequence[Notice], failure: DeliveryError) -> float:
-    refused = isinstance(failure, RefusedError)
-    channel.failures, channel.problem = channel.failures + 1, str(failure)
-    for notice in notices:
-        notice.attempts, notice.detail = notice.attempts + 1, str(failure)
-        if refused or now() - notice.created_at > GIVE_UP_AFTER:
+        notice.attempts, notice.detail = notice.attempts + 1, problem
+        # A rate limit holds up the whole channel, and is not this notice's fault.
+        pause = 0.0 if isinstance(failure, RateLimitedError) else _doubled(notice.attempts, _LONGEST_PAUSE)
+        notice.due_at = now() + timedelta(seconds=pause)
+        if refused:
             notice.state, notice.finished_at = NoticeState.FAILED, now()
-        elif not isinstance(failure, RateLimitedError):
-            notice.due_at = now() + timedelta(seconds=_doubled(notice.attempts, _LONGEST_PAUSE))
-    outcome = "gave up" if notices and notices[0].state == NoticeState.FAILED else "will try again"
-    _log.warning("channel %s (%s): %s; %s", channel.id, channel.kind, failure, outcome)
-    # A refusal is often about one commit, such as one that was never pushed, and is no reason to delay the rest.
-    return 1.0 if refused else _doubled(channel.failures, _LONGEST_CHANNEL_PAUSE)
+    if refused:
+        # It is often about one commit, such as one that was never pushed, and no reason to delay the rest.
+        return 1.0
+    # Those that never had a turn go too, or a dead channel's queue would grow without end.
+    stale = update(Notice).filter_by(channel_id=channel.id, state=NoticeState.PENDING)
+    given_up = {"state": NoticeState.FAILED, "finished_at": now(), "detail": problem}
+    session.execute(stale.where(Notice.created_at < now() - GIVE_UP_AFTER).values(given_up))
+    return _doubled(channel.failures, _LONGEST_CHANNEL_PAUSE)
 
 
 def _doubled(failures: int, longest: float) -> float:

@@ -1,5 +1,3 @@
-import os
-import shutil
 from contextlib import closing
 from datetime import datetime, timedelta
 
@@ -11,6 +9,7 @@ from normwatch.service.database import Database
 from normwatch.service.notifications.delivery import deliver_pending
 from normwatch.service.notifications.models import Channel, Notice
 from normwatch.service.notifications.stores import LocalChannels
+from normwatch.service.tables import metadata
 from support import stand_ins
 from support.histories import History
 
@@ -63,24 +62,29 @@ class World(History):
                 return self
             self.poll()
 
+    def notices(self):
+        with self.database.reading() as session:
+            return session.scalar(select(func.count(Notice.id)))
+
     def log(self, *states):
         return self.channels.log(None, states, 1000)
 
 
 @pytest.fixture(scope="session")
-def empty_database(tmp_path_factory):
-    path = tmp_path_factory.mktemp("empty") / "normwatch.db"
-    Database(f"sqlite:///{path}").close()
-    return path
+def shared_database(tmp_path_factory):
+    """Shared, since a new engine spends longer compiling its statements than a test does running them."""
+    with closing(Database(f"sqlite:///{tmp_path_factory.mktemp('notifications')}/normwatch.db")) as database:
+        yield database
 
 
 @pytest.fixture
-def world(own_database, empty_database, clock, monkeypatch):
+def world(own_database, shared_database, clock, monkeypatch):
     monkeypatch.setenv("NORMWATCH_PUBLIC_URL", "https://normwatch.invalid")
-    url = os.environ["NORMWATCH_DATABASE_URL"]
-    shutil.copy(empty_database, url.removeprefix("sqlite:///"))
-    with closing(Database(url)) as database:
-        yield World(database, clock)
+    monkeypatch.setenv("NORMWATCH_DATABASE_URL", str(shared_database.engine.url))
+    with shared_database.writing() as session:
+        for table in reversed(metadata.sorted_tables):
+            session.execute(table.delete())
+    return World(shared_database, clock)
 
 
 @pytest.fixture

@@ -36,7 +36,8 @@ def test_each_commit_gets_one_status_and_a_pull_request_one_comment_edited_in_pl
     assert (len(host.writes), host.refused) == (5, [])
 
 
-def test_triage_that_changes_a_verdict_changes_the_status_and_the_comment(world, host):
+def test_triage_that_changes_a_verdict_changes_the_status_and_the_comment(world, github):
+    host = world.connect(github)
     host.pulls[5] = [sha("x"), sha("y")]
     world.send(*line([1.0]), pull("x", [0], {"a": "nan"}), pull("y", ["x"], {"a": "nan"})).wait()
     before = len(host.requests)
@@ -57,7 +58,8 @@ def test_the_host_is_asked_for_a_commits_open_pull_requests(world, host):
     assert [len(host.own_comments(number)) for number in (5, 6, 7, 8)] == [1, 1, 0, 0]
 
 
-def test_a_late_result_never_takes_the_comment_from_a_newer_commit(world, host):
+def test_a_late_result_never_takes_the_comment_from_a_newer_commit(world, gitlab):
+    host = world.connect(gitlab)
     host.pulls[5] = [sha("x"), sha("y")]
     world.send(*line([1.0]), pull("y", ["x"])).wait()
     world.send(pull("x", [0], {"a": "nan"})).wait()
@@ -97,7 +99,8 @@ def test_an_app_whose_token_has_no_user_finds_its_comment(world, github):
     assert shown(github) == sha("x")
 
 
-def test_a_comment_that_somebody_deleted_is_written_again(world, host):
+def test_a_comment_that_somebody_deleted_is_written_again(world, github):
+    host = world.connect(github)
     host.pulls[5] = [sha("x"), sha("y")]
     world.send(*line([1.0]), pull("x", [0])).wait()
     host.comments.clear()
