@@ -11,7 +11,7 @@ from ..core.report_text import short
 from ..core.run import Build, Commit, Environment, Result, Run, clip
 from ..core.words import ABORTING, FlagKind, Suite
 from ..kernels import host
-from . import gpus, matrix, process, rules, shares
+from . import device_lock, gpus, matrix, process, rules, shares
 from .case import Case
 from .child.tasks import Task
 from .child.tiled import is_large
@@ -67,16 +67,22 @@ def measure_checkout(checkout: Checkout, request: Request) -> list[Measurement]:
     if not checkout.failure:
         return _measure(checkout.workspace, request, short(checkout.sha), checkout.build_log)
     # The failure is recorded in each environment where results were due.
-    measurements: list[Measurement] = []
-    for target in targets_of(checkout.workspace, request.choice):
-        with ExitStack() as stack:
-            environments = []
-            for first, *_ in _teams(target, stack):
-                with Pool(first) as pool:
-                    environments.append(pool.probe())
-        titled = {environment.title: environment for environment in environments}
-        measurements += (Measurement(environment, failure=checkout.failure) for environment in titled.values())
-    return measurements
+    return [
+        Measurement(environment, failure=checkout.failure)
+        for target in targets_of(checkout.workspace, request.choice)
+        for environment in environments_of(target)
+    ]
+
+
+def environments_of(target: Target) -> list[Environment]:
+    """Where it would run, without loading its code."""
+    found: dict[str, Environment] = {}
+    with ExitStack() as stack:
+        for first, *_ in _teams(target, stack):
+            with Pool(first) as pool:
+                environment = pool.probe()
+            found.setdefault(environment.title, environment)
+    return list(found.values())
 
 
 def _measure(workspace: Workspace, request: Request, title: str, build_log: str | None) -> list[Measurement]:
@@ -139,7 +145,7 @@ def _start(teams: list[list[Target]], request: Request, own_rules: rules.Rules, 
         team = started[pool] = _Team(targets if on_gpu else targets[:1], pool.environment, failure=failure)
         if abilities:
             checked, team.timed = _cases(abilities, pool.target, request, own_rules)
-            team.checked = [case for case in checked if shares.in_shard(case, request.shard)]
+            team.checked = [case for case in checked if shares.in_shard(case, request.shard, on_gpu)]
             team.elsewhere = len(checked) - len(team.checked)
     return started
 
@@ -169,7 +175,11 @@ def _time(teams: Sequence[_Team], request: Request, own_rules: rules.Rules, titl
         for target, cases in zip(team.targets, shares.deal(timed, len(team.targets), request.shard), strict=True):
             pool = Pool(target, timing=True)
             owners[pool], work[pool] = team, [own_rules.job(case, "") for case in cases]
-    for pool, timings in _run(Task.TIME, work, f"{title}: timing").items():
+    if not any(work.values()):
+        return
+    with device_lock.timing(teams[0].environment.backend):
+        timed_by = _run(Task.TIME, work, f"{title}: timing")
+    for pool, timings in timed_by.items():
         team = owners[pool]
         team.failure = team.failure or pool.failure
         for case, timing in timings.items():
@@ -214,7 +224,9 @@ def time_cases(target: Target, cases: Sequence[Case], on: Sequence[gpus.Gpu] = (
     with next(iter(hands)) as first:
         able = first.start().can_run
         work = {pool: [own_rules.job(case, "") for case in hand if able(case)] for pool, hand in hands.items()}
-        timings = _run(Task.TIME, work, None)
+        assert first.environment
+        with device_lock.timing(first.environment.backend):
+            timings = _run(Task.TIME, work, None)
     if failure := next((pool.failure for pool in work if pool.failure), None):
         raise failure
     return {case: result for each in timings.values() for case, result in each.items()}

@@ -85,7 +85,7 @@ def confirm(
             return
         if not (pairs := measure_pairs(baseline, candidate, choice, cases, rounds, run.environment.title)):
             return
-        results = [_result(target, case, measured) for (target, case), measured in pairs.items()]
+        results = [result_of(target, case, measured) for (target, case), measured in pairs.items()]
         # The store reads a commit's rounds in the order of their ids.
         id = f"paired-{time.time_ns():020}-{uuid.uuid4().hex[:8]}"
         store.submit(
@@ -122,7 +122,7 @@ def cases_of(findings: Iterable[Finding | Result]) -> dict[str, list[Case]]:
     return dict(cases)
 
 
-def _result(target: str, case: Case, measured: list[tuple[Metric, Metric]]) -> Result:
+def result_of(target: str, case: Case, measured: list[tuple[Metric, Metric]]) -> Result:
     before, after = ([metric.value for metric in side] for side in zip(*measured, strict=True))
     latency = Metric(unit="s", method=measured[0][1].method, samples=after, baseline_samples=before)
     return Result(name=case.name, target=target, params=dict(case.params), metrics={"latency": latency})

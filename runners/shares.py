@@ -12,32 +12,29 @@ from .case import Case, Pass
 Shard = tuple[int, int]
 
 
-def in_shard(case: Case, shard: Shard | None) -> bool:
-    return shard is None or _number(case) % shard[1] == shard[0] - 1
+def in_shard(case: Case, shard: Shard | None, gpu: bool) -> bool:
+    return shard is None or _number(case, gpu) % shard[1] == shard[0] - 1
 
 
 def deal(cases: Iterable[Case], hands: int, shard: Shard | None = None) -> list[list[Case]]:
-    """The cases of a shard have one remainder, so it is their quotients that are dealt."""
+    """Among GPUs. The cases of a shard have one remainder, so it is their quotients that are dealt."""
     if hands == 1:
         return [list(cases)]
     dealt: list[list[Case]] = [[] for _ in range(hands)]
     for case in cases:
-        dealt[_number(case) // (shard[1] if shard else 1) % hands].append(case)
+        dealt[_number(case, gpu=True) // (shard[1] if shard else 1) % hands].append(case)
     return dealt
 
 
-def _number(case: Case) -> int:
+def _number(case: Case, gpu: bool) -> int:
     """The timed cases are too few for a hash to spread evenly, so they are counted off."""
-    number = _timed().get(case)
+    number = _timed(gpu).get(case)
     return case.seed("share") if number is None else number
 
 
 @cache
-def _timed() -> dict[Case, int]:
-    numbers = {}
-    for gpu in (False, True):
-        cases = matrix.latency(matrix.Abilities(dict.fromkeys(OPERATIONS, "adapter"), list(DType), gpu=gpu))
-        # A target may have one dtype or one pass. In this order its cases still have consecutive numbers.
-        cases.sort(key=lambda case: (list(DType).index(case.dtype), list(Pass).index(case.pass_)))
-        numbers |= {case: number for number, case in enumerate(cases)}
-    return numbers
+def _timed(gpu: bool) -> dict[Case, int]:
+    cases = matrix.latency(matrix.Abilities(dict.fromkeys(OPERATIONS, "adapter"), list(DType), gpu=gpu))
+    # A target may have one dtype or one pass. In this order its cases still have consecutive numbers.
+    cases.sort(key=lambda case: (list(DType).index(case.dtype), list(Pass).index(case.pass_)))
+    return {case: number for number, case in enumerate(cases)}
