@@ -1,2 +1,53 @@
-def watch() -> None:
-    pass
+from typing import Annotated
+
+import typer
+
+from ..core.errors import InputError
+from ..core.words import Suite, Verdict
+from . import options
+from .output import show_report
+
+
+def watch(
+    branch: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="main, or origin/main to fetch it. Default: the local default branch."),
+    ] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="COMMIT", help="Start after this one. Default: the last one measured.")
+    ] = None,
+    interval: Annotated[float, typer.Option(metavar="SECONDS", help="The pause between looks at the branch.")] = 30,
+    once: Annotated[bool, typer.Option("--once", help="Catch up, and exit by the worst verdict.")] = False,
+    config: options.ConfigFile = None,
+    target: options.Targets = None,
+    suite: options.SuiteOption = Suite.ALL,
+    select: options.Selection = None,
+    device: options.Device = None,
+    python: options.Python = None,
+    project: options.Project = None,
+) -> None:
+    """Follow a branch, and measure each new commit."""
+    from ..runners.commits import overall_verdict
+    from ..runners.followed import Followed
+    from ..runners.progress import note
+    from ..runners.source import Source
+    from ..runners.watch import Watch, bookmark_for
+
+    if not 0.01 <= interval <= 86_400:
+        raise InputError("--interval must be between 0.01 and 86400 seconds")
+    source = Source.locate(config)
+    followed, project = Followed.named(source.repository, branch), project or source.project
+    request = options.request(suite, target, select, device, python)
+    reports = []
+    with bookmark_for(source, project, followed, request) as bookmark:
+        watching = Watch(source, options.open_store(project), followed, request, bookmark, None if once else interval)
+        try:
+            for measured in watching.follow(since):
+                show_report(measured.report, brief=True)
+                reports += [measured.report] if once else []
+        except KeyboardInterrupt:
+            note("Stopped. The same command goes on from here.")
+            raise typer.Exit(130) from None
+    if watching.stepped_over and not any(each.verdict is Verdict.FAIL for each in reports):
+        raise typer.Exit(Verdict.INCONCLUSIVE.exit_status)
+    raise typer.Exit(overall_verdict(reports).exit_status if reports else 0)
