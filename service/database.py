@@ -7,33 +7,42 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from alembic import command
-from alembic.config import Config
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
-from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url, text
+from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, exc, make_url
 from sqlalchemy.orm import Session
 
 from ..core.errors import InputError, UnavailableError
+from . import schema
+from .schema import alembic_config as alembic_config
 
-_MIGRATIONS = Path(__file__).parents[1] / "migrations"
-# Any number that no other program sharing the database locks.
-_MIGRATION_LOCK = 0x6E6F726D
 _BUSY_SECONDS = 120
+# psycopg would wait over two minutes for a host that does not answer.
+_CONNECT_SECONDS = "10"
 
 
 class Database:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, upgrade: bool = True) -> None:
+        """A database that is newer than this program is refused before anything is written to it."""
         parsed = _parse(url)
         self.title = parsed.render_as_string(hide_password=True).partition("?")[0]
         self._sqlite = parsed.get_backend_name() == "sqlite"
         try:
-            self.engine = _sqlite_engine(parsed) if self._sqlite else create_engine(parsed, pool_pre_ping=True)
-            self._migrate()
+            # Without `hide_parameters`, an error's message would quote the values, and some are secrets.
+            self.engine = (
+                _sqlite_engine(parsed)
+                if self._sqlite
+                else create_engine(parsed, pool_pre_ping=True, hide_parameters=True)
+            )
         except ImportError:
             raise UnavailableError('PostgreSQL needs psycopg; install normwatch with its "postgres" extra') from None
-        except (exc.DBAPIError, OSError) as error:
-            raise self._unavailable(error) from None
+        try:
+            # The revision that it was found at. None if it had no tables.
+            self.found = self.known(self._first_look(parsed))
+            if upgrade and self.found != schema.revisions()[-1]:
+                with self.changing_tables() as connection:
+                    schema.upgrade(connection)
+        except (exc.DBAPIError, OSError, UnavailableError) as error:
+            self.close()
+            raise error if isinstance(error, UnavailableError) else self._unavailable(error) from None
 
     @contextmanager
     def reading(self) -> Iterator[Session]:
@@ -47,6 +56,24 @@ class Database:
         with self._session({"writing": True}) as session:
             yield session
             session.commit()
+
+    @contextmanager
+    def changing_tables(self) -> Iterator[Connection]:
+        """Like `writing`, for one process at a time."""
+        with self.writing() as session:
+            schema.lock(connection := session.connection())
+            self.known(schema.revision_of(connection))  # a newer program may have held the lock
+            yield connection
+
+    def known(self, revision: str | None) -> str | None:
+        if revision and revision not in schema.revisions():
+            raise UnavailableError(f"the database {self.title} was written by a newer normwatch; upgrade this one")
+        return revision
+
+    def require_current(self) -> None:
+        if self.found != schema.revisions()[-1]:
+            state = "is from an older normwatch" if self.found else "has no tables"
+            raise UnavailableError(f"the database {self.title} {state}; run `normwatch db upgrade`")
 
     def close(self) -> None:
         self.engine.dispose()
@@ -63,26 +90,9 @@ class Database:
         reason = str(getattr(error, "orig", error)).strip().partition("\n")[0]
         return UnavailableError(f"the database {self.title} cannot be used: {reason}")
 
-    def _migrate(self) -> None:
-        config = alembic_config()
-        scripts = ScriptDirectory.from_config(config)
-        with self.engine.connect() as connection:
-            revision = MigrationContext.configure(connection).get_current_revision()
-        if revision == scripts.get_current_head():
-            return
-        if revision and revision not in {script.revision for script in scripts.walk_revisions()}:
-            raise UnavailableError(f"the database {self.title} was written by a newer normwatch; upgrade this one")
-        with self.engine.execution_options(writing=True).begin() as connection:
-            if not self._sqlite:
-                connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
-            config.attributes["connection"] = connection
-            command.upgrade(config, "head")
-
-
-def alembic_config() -> Config:
-    config = Config()
-    config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
-    return config
+    def _first_look(self, url: URL) -> str | None:
+        with (_plain_sqlite_engine(url) if self._sqlite else self.engine).connect() as connection:
+            return schema.revision_of(connection)
 
 
 def _parse(url: str) -> URL:
@@ -91,15 +101,28 @@ def _parse(url: str) -> URL:
     except (exc.ArgumentError, ValueError):
         parsed = None
     if parsed and parsed.get_backend_name() in ("postgres", "postgresql"):
-        return parsed.set(drivername="postgresql+psycopg")
+        return parsed.set(drivername="postgresql+psycopg", query={"connect_timeout": _CONNECT_SECONDS, **parsed.query})
     if parsed and parsed.get_backend_name() == "sqlite" and parsed.database not in (None, "", ":memory:"):
         return parsed.set(drivername="sqlite")
     raise InputError("NORMWATCH_DATABASE_URL must be sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE")
 
 
+def _plain_sqlite_engine(url: URL) -> Engine:
+    """Leaves the file's bytes as they are, and creates none."""
+    path = Path(url.database or "").absolute()
+    if not path.exists():
+        return create_engine("sqlite://", poolclass=NullPool)
+    # A writable connection would fold a leftover log into the file, and a read-only one would leave a new log behind.
+    uri = f"{path.as_uri()}?mode={'ro' if Path(f'{path}-wal').exists() else 'rw'}"
+    return create_engine("sqlite://", creator=lambda: sqlite3.connect(uri, _BUSY_SECONDS, uri=True), poolclass=NullPool)
+
+
 def _sqlite_engine(url: URL) -> Engine:
-    Path(url.database or "").parent.mkdir(parents=True, exist_ok=True)
-    engine = create_engine(url, connect_args={"timeout": _BUSY_SECONDS}, max_overflow=-1)
+    engine = create_engine(url, connect_args={"timeout": _BUSY_SECONDS}, max_overflow=-1, hide_parameters=True)
+
+    @event.listens_for(engine, "do_connect")
+    def make_folder(*_: object) -> None:
+        Path(url.database or "").parent.mkdir(parents=True, exist_ok=True)
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:

@@ -1,0 +1,88 @@
+"""Copies the database as it was at one moment, while servers go on writing to it."""
+
+import os
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from pydantic import BaseModel
+from sqlalchemy import JSON, Connection, LargeBinary, Table, Text, cast, select, type_coerce
+
+from ...core.errors import InputError
+from .. import schema
+from ..database import Database
+from ..models import now
+from . import backup_file, counters
+from .backup_file import Ending, Header, Heading, Row
+
+# How many rows are in memory at once. A run's row can hold megabytes.
+_LARGE_ROWS, _SMALL_ROWS = 8, 500
+
+
+def back_up(database: Database, file: IO[bytes]) -> Counter[str]:
+    """Returns how many rows each table had."""
+    if not database.found:
+        raise InputError(f"the database {database.title} has no tables to back up; check NORMWATCH_DATABASE_URL")
+    counts: Counter[str] = Counter()
+
+    def lines(connection: Connection, revision: str) -> Iterator[BaseModel | Row]:
+        yield Header(format="normwatch backup", version=backup_file.VERSION, revision=revision, created_at=now())
+        for table in schema.tables_at(revision).sorted_tables:
+            yield Heading(table=table.name, columns=table.columns.keys(), last_id=counters.last_id(connection, table))
+            for row in _rows(connection, table):
+                counts[table.name] += 1
+                yield row
+        yield Ending(rows=counts.total())
+
+    with database.reading() as session:
+        connection = session.connection()
+        backup_file.write(file, lines(connection, database.known(schema.revision_of(connection)) or ""))
+    return counts
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that only its owner can read, and that takes the place of `path` once it is whole and on disk."""
+    try:
+        path = Path(os.path.realpath(path))
+        if path.exists() and not _may_replace(path):
+            raise InputError(f"{path} exists and is not a backup; choose another name")
+        descriptor, draft = tempfile.mkstemp(prefix=".normwatch-backup-", dir=path.parent)
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                yield file
+                file.flush()
+                os.fsync(descriptor)
+            Path(draft).replace(path)
+        finally:
+            Path(draft).unlink(missing_ok=True)
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+
+
+def _may_replace(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return not file.read(1) or backup_file.read_header(file) is not None
+
+
+def _rows(connection: Connection, table: Table) -> Iterator[Row]:
+    codecs = [backup_file.codec_of(column) for column in table.columns]
+    columns = (
+        cast(column, Text) if isinstance(column.type, JSON) else type_coerce(column, codec.type)
+        for column, codec in zip(table.columns, codecs, strict=True)
+    )
+    large = any(isinstance(column.type, LargeBinary) for column in table.columns)
+    query = select(*columns).order_by(*table.primary_key)
+    with connection.execute(query.execution_options(yield_per=_LARGE_ROWS if large else _SMALL_ROWS)) as rows:
+        for row in rows:
+            yield [None if value is None else codec.encode(value) for value, codec in zip(row, codecs, strict=True)]
