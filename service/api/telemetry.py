@@ -1,0 +1,125 @@
+"""Counts and logs each request. Only a route's template is recorded, since a path or a query can hold a secret."""
+
+import logging
+import time
+from collections.abc import Iterator
+from http import HTTPMethod
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+from sqlalchemy import func, select
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.orm import Session
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ...core.errors import UnavailableError
+from ...core.jobs import JobState
+from ..database import Database
+from ..fleet.models import Job
+from ..models import Environment, now
+from ..notifications.models import Notice
+from ..notifications.records import NoticeState
+from .access import PREFIX
+
+_log = logging.getLogger("normwatch.requests")
+
+_UPLOADS = (f"{PREFIX}/runs", f"{PREFIX}/imports")
+# These come every few seconds, and are news only when they fail.
+_PROBES = ("/healthz", "/readyz", "/metrics")
+_BUCKETS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
+
+
+class Metrics:
+    """No label holds a name that a user chose, so these tell nothing of any one project."""
+
+    def __init__(self, database: Database) -> None:
+        self.registry = registry = CollectorRegistry()
+        self.requests = Counter(
+            "normwatch_requests", "Requests answered.", ["method", "route", "status"], registry=registry
+        )
+        self.seconds = Histogram(
+            "normwatch_request_seconds", "Time to answer.", ["method", "route"], registry=registry, buckets=_BUCKETS
+        )
+        self.uploads = Counter("normwatch_uploads", "Uploads of results.", ["outcome"], registry=registry)
+        for outcome in ("stored", "repeat", "refused", "failed"):
+            self.uploads.labels(outcome)
+        ProcessCollector(registry=registry)
+        registry.register(_Backlogs(database))
+
+
+class Observing:
+    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
+        self._app, self._metrics = app, metrics
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        began, status = time.perf_counter(), 500
+
+        async def noting(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        try:
+            await self._app(scope, receive, noting)
+        finally:
+            self._record(scope, status, time.perf_counter() - began)
+
+    def _record(self, scope: Scope, status: int, seconds: float) -> None:
+        # A caller must not be able to make up new labels.
+        method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "other"
+        route = getattr(scope.get("route"), "path_format", None) or "other"
+        self._metrics.requests.labels(method, route, status).inc()
+        self._metrics.seconds.labels(method, route).observe(seconds)
+        if method == "POST" and route in _UPLOADS:
+            outcome = {201: "stored", 200: "repeat"}.get(status, "refused" if status < 500 else "failed")
+            self._metrics.uploads.labels(outcome).inc()
+        fields = {
+            "method": method,
+            "route": route,
+            "project": scope.get("path_params", {}).get("project", "")[:100] or None,
+            "status": status,
+            "ms": round(1000 * seconds, 1),
+            "client": (scope.get("client") or [None])[0],
+        }
+        level = logging.ERROR if status >= 500 else logging.DEBUG if route in _PROBES else logging.INFO
+        _log.log(level, "request", extra={"fields": fields})
+
+
+class _Backlogs(Collector):
+    """Read from the database at each scrape, so every server that shares it gives the same."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        try:
+            with self._database.reading() as session:
+                gauges = list(_backlogs(session))
+        except (UnavailableError, DBAPIError):
+            gauges = []
+        yield GaugeMetricFamily("normwatch_database_up", "Whether the database answered.", value=bool(gauges))
+        yield from gauges
+
+
+def _backlogs(session: Session) -> Iterator[GaugeMetricFamily]:
+    for name, table, states, waiting in (
+        ("jobs", Job, JobState, JobState.QUEUED),
+        ("notifications", Notice, (NoticeState.PENDING, NoticeState.FAILED), NoticeState.PENDING),
+    ):
+        query = select(table.state, func.count()).where(table.state.in_(list(states))).group_by(table.state)
+        counts = dict(session.execute(query).tuples().all())
+        gauge = GaugeMetricFamily(f"normwatch_{name}", f"The {name} in each state.", labels=["state"])
+        for state in states:
+            gauge.add_metric([state.value], counts.get(state.value, 0))
+        yield gauge
+        due = select(func.min(table.due_at)).where(table.state == waiting)
+        seconds = max((now() - oldest).total_seconds(), 0) if (oldest := session.scalar(due)) else 0
+        yield GaugeMetricFamily(f"normwatch_{name}_overdue_seconds", "The longest wait past being due.", value=seconds)
+    behind = select(func.count()).where(Environment.judged_revision > Environment.reviewed_revision)
+    yield GaugeMetricFamily(
+        "normwatch_unreviewed_environments", "Those whose history awaits review.", value=session.scalar(behind)
+    )
