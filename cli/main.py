@@ -1,5 +1,6 @@
 """The `normwatch` command. Each command imports what it needs when it runs, which keeps `--help` quick."""
 
+import os
 import signal
 import sys
 from importlib.metadata import version
@@ -85,6 +86,8 @@ def normwatch(
 
 
 def main() -> None:
+    # The matrices here are small, and idle BLAS threads spin on cores that are being timed.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # These unwind as Ctrl-C does, so that children are ended and scratch folders removed.
     for each in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(each) is not signal.SIG_IGN:

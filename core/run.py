@@ -193,7 +193,7 @@ class Result(Record):
     @property
     def identity(self) -> str:
         """The same for the same case, whatever the order or JSON type of its parameters."""
-        pairs = sorted(f"{key}\0{value}" for key, value in self.params.items())
+        pairs = sorted([f"{key}\0{value}" for key, value in self.params.items()])
         return "\0".join((self.target or "", self.name, *pairs))
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from .database import Database
 from .fleet.upkeep import tend
-from .judging.review import review_pending
+from .judging.review_process import review_apart
 from .notifications.delivery import deliver_pending
 
 _log = logging.getLogger("normwatch")
@@ -25,7 +25,7 @@ class Task(NamedTuple):
 
 
 TASKS = (
-    Task("history", review_pending, 2.0),
+    Task("history", review_apart, 2.0),
     Task("notifications", deliver_pending, 1.0),
     Task("fleet", tend, 1.0),
 )

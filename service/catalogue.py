@@ -67,7 +67,8 @@ class Catalogue:
 
     def register(self, results: Sequence[Result]) -> tuple[list[int], dict[SeriesKey, int]]:
         """Each result's case id, and the id of every series, adding those that are new."""
-        results = [aliases.applied(self._project.aliases, result) for result in results]
+        if renamed := self._project.aliases:
+            results = [aliases.applied(renamed, result) for result in results]
         digests = [hashlib.sha256(result.identity.encode()).digest()[:16] for result in results]
         query = select(Case.digest, Case.id).where(Case.project_id == self._project.id)
         known = dict(self._session.execute(query).all())

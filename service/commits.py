@@ -1,7 +1,5 @@
 """Stores commits and their parent links."""
 
-from dataclasses import replace
-
 from sqlalchemy import func, insert, select, update
 from sqlalchemy.orm import Session
 
@@ -50,6 +48,8 @@ def record(session: Session, project: Project, commit: document.Commit) -> tuple
     new = []
     for sha, each in described.items():
         known = nodes.get(sha)
+        if known and each is not commit and known.parents == tuple(each.parents):
+            continue
         parents = _merged_parents(sha, known.parents if known else (), tuple(dict.fromkeys(each.parents)))
         branch = _merged_branch(project, known.branch if known else None, commit.branch if each is commit else None)
         values = {"parents": " ".join(parents), "branch": branch}
@@ -57,7 +57,7 @@ def record(session: Session, project: Project, commit: document.Commit) -> tuple
             new.append({"project_id": project.id, "sha": sha, "message": each.message, **values})
             continue
         if (parents, branch) != (known.parents, known.branch):
-            nodes[sha] = replace(known, parents=parents, branch=branch)
+            nodes[sha] = known._replace(parents=parents, branch=branch)
             changed.add(sha)
         if sha in changed or each is commit:
             message = {"message": each.message} if each is commit and each.message else {}
@@ -70,7 +70,7 @@ def record(session: Session, project: Project, commit: document.Commit) -> tuple
 
     node = nodes[commit.sha]
     if commit.base and commit.base not in node.bases:
-        nodes[commit.sha] = node = replace(node, bases=tuple(sorted((*node.bases, commit.base))))
+        nodes[commit.sha] = node = node._replace(bases=tuple(sorted((*node.bases, commit.base))))
         session.execute(update(Commit).where(Commit.id == node.id).values(bases=" ".join(node.bases)))
         changed.add(commit.sha)
     if commit.pull_request:

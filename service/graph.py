@@ -2,14 +2,13 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from ..core.errors import ConflictError
 
 
-@dataclass(frozen=True)
-class Node:
+class Node(NamedTuple):
     id: int
     parents: tuple[str, ...]
     branch: str | None
@@ -32,7 +31,7 @@ class Graph:
         """The default branch's commits and their first parents. A merged branch's commits are not in it."""
         found: set[str] = set()
         for tip, node in self.nodes.items():
-            if node.branch == self.default_branch:
+            if node.branch == self.default_branch and tip not in found:
                 for sha in self.first_parents(tip):
                     if sha in found:
                         break
@@ -42,15 +41,15 @@ class Graph:
     @cached_property
     def children(self) -> dict[str, list[str]]:
         found = defaultdict(list)
-        for sha in self.nodes:
-            for parent in self.parents(sha):
+        for sha, parents in self._links.items():
+            for parent in parents:
                 found[parent].append(sha)
         return dict(found)
 
     @cached_property
     def depth(self) -> dict[str, int]:
         """The longest path to a root, so that every commit is deeper than its ancestors."""
-        unseen = {sha: len(self.parents(sha)) for sha in self.nodes}
+        unseen = {sha: len(parents) for sha, parents in self._links.items()}
         found = {sha: 0 for sha, count in unseen.items() if not count}
         ready = list(found)
         for sha in ready:
@@ -63,10 +62,16 @@ class Graph:
             raise ConflictError("commit.parents: these links would make a commit its own ancestor")
         return found
 
+    @cached_property
+    def _links(self) -> dict[str, list[str]]:
+        known = self.nodes.__contains__
+        return {
+            sha: list(filter(known, dict.fromkeys(parents + bases) if bases else parents))
+            for sha, (_, parents, _, bases) in self.nodes.items()
+        }
+
     def parents(self, sha: str) -> list[str]:
-        node = self.nodes[sha]
-        links = dict.fromkeys(node.parents + node.bases) if node.bases else node.parents
-        return [parent for parent in links if parent in self.nodes]
+        return self._links[sha]
 
     def in_order(self, shas: Iterable[str]) -> list[str]:
         return sorted(shas, key=lambda sha: (self.depth[sha], sha))

@@ -8,6 +8,7 @@ from fastapi.testclient import TestClient
 
 from normwatch.dashboards.server import create_app
 from normwatch.service.api import bodies
+from normwatch.service.judging import review_process
 from support.api import BASE, bearer
 from support.commands import serving
 from support.histories import History, document, line, sha
@@ -196,6 +197,14 @@ def test_every_reference_in_the_openapi_document_resolves(client):
     text = client.get("/openapi.json").text
     names = {part.partition('"')[0] for part in text.split("#/components/schemas/")[1:]}
     assert {"Run", "Triage"} <= names <= set(json.loads(text)["components"]["schemas"])
+
+
+def test_a_long_history_is_reviewed_in_another_process(database, monkeypatch):
+    history = History(database).send(*line([1] * 40 + [1.08] * 30, noise=0.015))
+    monkeypatch.setattr(review_process, "_FEW_POINTS", 100)
+    monkeypatch.setattr(review_process, "review_pending", None)
+    review_process.review_apart(database)
+    assert history.alerts() == ["slowdown 40 open"]
 
 
 def test_a_server_catches_up_on_history_after_a_start(database):

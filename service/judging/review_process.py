@@ -1,0 +1,52 @@
+"""Runs a long history review in a process of its own, where it cannot hold up requests or keep its memory."""
+
+import os
+import subprocess
+import sys
+import threading
+
+from sqlalchemy import func, select
+
+from ...core import settings
+from ...core.errors import UnavailableError
+from ..database import Database
+from ..models import Environment, Run
+from ..packing import POINT
+from .review import review_pending
+
+# Reviewing this many measurements takes about as long as starting a process.
+_FEW_POINTS = 20_000
+
+
+def review_apart(database: Database) -> None:
+    behind = select(Environment.id).where(Environment.judged_revision > Environment.reviewed_revision)
+    with database.reading() as session:
+        size = session.scalar(select(func.sum(func.length(Run.points))).where(Run.environment_id.in_(behind)))
+    if size is None:
+        return
+    if size < _FEW_POINTS * POINT.itemsize:
+        review_pending(database)
+        return
+    url = database.engine.url.render_as_string(hide_password=False)
+    with subprocess.Popen(
+        [sys.executable, "-P", "-m", __name__],
+        env=os.environ | {"NORMWATCH_DATABASE_URL": url},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+    ) as process:
+        assert process.stderr
+        said = process.stderr.read().decode(errors="replace")
+        if process.wait():
+            raise UnavailableError(f"the review's process ended with status {process.returncode}\n{said[-2000:]}")
+
+
+def _end_with_the_server() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_end_with_the_server, daemon=True).start()
+    review_pending(Database(settings.database_url()))
