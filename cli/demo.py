@@ -29,8 +29,10 @@ def demo(
     from ..runners.commits import run_commits
     from ..runners.demo.history import build_repository
     from ..runners.source import Source
-    from ..service import project_settings
+    from ..service import project_settings, projects
     from ..service.local import LocalStore
+    from ..service.logs import configure_logging
+    from ..service.sign_ins import links
 
     with ExitStack() as stack:
         listener = (
@@ -52,6 +54,10 @@ def demo(
         )
         say("\n".join(line for alert in store.alerts() for line in alert_lines(alert)) + "\n")
         if listener:
-            server.serve(store.database, listener, f"/projects/{PROJECT}")
+            configure_logging("warning")
+            # Anybody can read the demo. The link is for trying triage, and opens no other project.
+            with store.database.writing() as session:
+                link = links.create(session, projects.get(session, PROJECT).id)
+            server.serve(store.database, listener, f"/projects/{PROJECT}", link)
         else:
             say(f"Run `normwatch serve` and open http://127.0.0.1:8000/projects/{PROJECT}")

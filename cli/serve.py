@@ -4,6 +4,9 @@ from . import options
 def serve(host: options.Host = "127.0.0.1", port: options.Port = 8000) -> None:
     """Serve the API and the dashboard."""
     from ..dashboards import server
+    from ..service.logs import configure_logging
 
+    configure_logging()
     with server.listen(host, port) as listener:
-        server.serve(options.open_database(), listener, "/")
+        database = options.open_database()
+        server.serve(database, listener, "/", server.welcome_link(database, listener))

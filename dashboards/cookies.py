@@ -2,12 +2,14 @@
 
 import hmac
 import secrets
-from urllib.parse import urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from fastapi import Request, Response
 
 from ..core import settings
 from ..service.sign_ins.browsers import LIFETIME
+
+_NOTICE = "normwatch_notice"
 
 
 def secret_of(request: Request) -> str:
@@ -20,6 +22,17 @@ def remember(request: Request, response: Response, secret: str) -> None:
     response.set_cookie(_name(request), secret, seconds, secure=_is_https(request), httponly=True, samesite="lax")
 
 
+def leave_notice(request: Request, response: Response, notice: str) -> None:
+    """For the next page to show once. It is signed, so that nobody else can put words on the page."""
+    value = quote(form_proof(secret_of(request), notice), safe="") if notice else ""
+    response.set_cookie(_NOTICE, value, 60 if notice else 0, secure=_is_https(request), httponly=True, samesite="lax")
+
+
+def notice_of(request: Request) -> str:
+    value = unquote(request.cookies.get(_NOTICE, ""))
+    return value.rpartition(".")[0] if _is_signed(request, value) else ""
+
+
 def form_proof(secret: str, salt: str | None = None) -> str:
     """Salted afresh for each page, so that the size of a compressed page gives nothing away."""
     salt = secrets.token_hex(8) if salt is None else salt
@@ -28,9 +41,12 @@ def form_proof(secret: str, salt: str | None = None) -> str:
 
 def is_own_form(request: Request, proof: str) -> bool:
     # Another port or subdomain counts as the same site, and could have planted a cookie of its own.
-    if request.headers.get("Sec-Fetch-Site", "same-origin") != "same-origin" or not (secret := secret_of(request)):
-        return False
-    return hmac.compare_digest(proof.encode(), form_proof(secret, proof.partition(".")[0]).encode())
+    return request.headers.get("Sec-Fetch-Site", "same-origin") == "same-origin" and _is_signed(request, proof)
+
+
+def _is_signed(request: Request, value: str) -> bool:
+    secret = secret_of(request)
+    return bool(secret) and hmac.compare_digest(value.encode(), form_proof(secret, value.rpartition(".")[0]).encode())
 
 
 def _name(request: Request) -> str:

@@ -7,14 +7,15 @@ from starlette.middleware.gzip import GZipMiddleware
 
 from ..core.errors import NormwatchError
 from ..service.api.app import error_reply, status_and_message
-from . import assets, fleet, sign_in
+from ..service.views.project import UnknownCommitError
+from . import alerts, assets, case, cases, commits, compare, fleet, projects, sign_in
 from .rendering import here, render
 
 _TITLES = {403: "Not allowed", 404: "Not found", 503: "The database cannot be reached"}
 
 
 def add_pages(app: FastAPI) -> None:
-    for each in (assets, sign_in, fleet):
+    for each in (assets, sign_in, projects, commits, cases, case, compare, alerts, fleet):
         app.include_router(each.router)
     app.add_middleware(GZipMiddleware, compresslevel=3)
     for error in (NormwatchError, HTTPException, RequestValidationError):
@@ -29,7 +30,8 @@ def _error(request: Request, error: Exception) -> Response:
         return sign_in.sign_in_form(request, here(request) if request.method == "GET" else "", message, status)
     title, project = _TITLES.get(status, "That cannot be done"), getattr(request.state, "project", None)
     message = "There is no page at this address." if message == "Not Found" else message
-    reply = render(request, "error.html", status, title=title, message=message, project=project)
+    recent = error.recent if isinstance(error, UnknownCommitError) else None
+    reply = render(request, "error.html", status, title=title, message=message, project=project, recent=recent)
     reply.headers.update(getattr(error, "headers", None) or {})
     return reply
 

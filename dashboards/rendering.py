@@ -1,5 +1,6 @@
 """Turns a template into a reply, with the headers that every page carries."""
 
+import shlex
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
@@ -19,7 +20,7 @@ _HEADERS = {
     # Plotly sets styles on its elements.
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:;"
-        " base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+        " connect-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
     ),
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
@@ -54,6 +55,7 @@ _templates.filters |= {
     "scaled": units.scaled,
     "change": units.change,
     "ago": units.ago,
+    "quoted": shlex.quote,
 }
 _templates.globals |= {"asset": assets.address_of, "address": address}
 
@@ -73,17 +75,21 @@ def render(request: Request, template: str, status: int = 200, **context: Any) -
         "request": request,
         "here": partial(here, request),
         "proof": cookies.form_proof(cookies.secret_of(request)),
+        "notice": cookies.notice_of(request),
         "signed_in": None,
         "project": None,
         "root": f"/projects/{context.get('project')}",
     }
-    return HTMLResponse(_templates.get_template(template).render(shared | context), status, _HEADERS)
+    response = HTMLResponse(_templates.get_template(template).render(shared | context), status, _HEADERS)
+    if shared["notice"]:
+        cookies.leave_notice(request, response, "")
+    return response
 
 
-def download(name: str, rows: Iterable[Sequence[Any]]) -> Response:
-    """`name` must not be a user's text."""
+def download(name: str, header: str, rows: Iterable[Sequence[Any]]) -> Response:
+    """`header` has the columns' names with spaces between. Neither it nor `name` may be a user's text."""
     headers = _HEADERS | {"Content-Disposition": f'attachment; filename="{name}.csv"'}
-    return Response("".join(csv_lines(rows)), media_type="text/csv", headers=headers)
+    return Response("".join(csv_lines([header.split(), *rows])), media_type="text/csv", headers=headers)
 
 
 def redirect(path: str, otherwise: str = "/") -> Response:

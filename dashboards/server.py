@@ -1,13 +1,17 @@
 """Serves the API and the pages together."""
 
+import ipaddress
 import socket
+import sys
 
 import uvicorn
 from fastapi import FastAPI
 
+from ..core import settings
 from ..core.errors import InputError
 from ..service.api.app import create_api
 from ..service.database import Database
+from ..service.sign_ins import links
 from .pages import add_pages
 
 
@@ -31,10 +35,26 @@ def listen(host: str, port: int, or_any_port: bool = False) -> socket.socket:
         ) from None
 
 
-def serve(database: Database, listener: socket.socket, landing: str) -> None:
+def welcome_link(database: Database, listener: socket.socket) -> str | None:
+    """Output that is no terminal may be a log, so it gets a link only at a first start for this machine alone."""
+    is_local = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
+    with database.writing() as session:
+        return links.create(session) if sys.stdout.isatty() or (is_local and not links.ever_made(session)) else None
+
+
+def serve(database: Database, listener: socket.socket, landing: str, link: str | None) -> None:
+    """`landing` and `link` are paths."""
     host, port = listener.getsockname()[:2]
     # Accepted connections inherit this. Without it, each small reply waits 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    server = uvicorn.Server(uvicorn.Config(create_app(database), log_level="warning"))
-    print(f"Serving http://{f'[{host}]' if ':' in host else host}:{port}{landing} (Ctrl-C stops it)", flush=True)
+    server = uvicorn.Server(uvicorn.Config(create_app(database), log_config=None, access_log=False))
+    address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+    # Browsers refuse the address that stands for every interface.
+    reachable = f"http://localhost:{port}" if ipaddress.ip_address(host).is_unspecified else address
+    invitation = (
+        f"Sign in with this link, which works once: {settings.public_url() or reachable}{link}"
+        if link
+        else "Sign in with a project's token, or with the link that `normwatch sign-in` prints."
+    )
+    print(f"Serving {address}{landing} (Ctrl-C stops it)\n{invitation}", flush=True)
     server.run([listener])

@@ -1,108 +1,94 @@
-"""What the dashboard shows of a project as a whole."""
+"""One line of a project's commits in one environment, and the branches beside it."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from sqlalchemy import select
-from sqlalchemy.orm import Session
+from sqlalchemy import func, select
 
-from ..core import run as document
-from ..core.errors import NotFoundError
-from ..core.words import Verdict
-from . import commits
-from .catalogue import Catalogue
-from .graph import Graph
 from .judging.evidence import Evidence
-from .models import Commit, Environment, Judgement, Project, among
+from .judging.verdicts import STANDS
+from .models import Finding, Judgement, among
+from .views.project import CommitInfo, ProjectView
 
-_COMMITS, _BRANCHES = 100, 10
+_BRANCHES, _UNLINKED = 30, 5
 
 
 @dataclass(frozen=True)
 class CommitRow:
-    sha: str
-    message: str | None
-    branch: str | None
-    verdict: Verdict
-    failing: int
-    # The geometric mean of its latencies, with the first commit shown as 1.
-    latency: float | None = None
+    commit: CommitInfo
+    ran: int
+    # Cases: with a flag that the baseline lacks, with an older or a tolerated one, and with a slowdown.
+    newly_failing: int
+    still_failing: int
+    slower: int
+    # The geometric mean of its times, with the first commit shown as 1.
+    latency: float | None
 
 
 @dataclass(frozen=True)
-class Overview:
-    environments: dict[int, document.Environment]
-    chosen: int | None
-    # The default branch, oldest first; and the newest commit of each other branch.
-    line: list[CommitRow]
-    branches: list[CommitRow]
+class BranchRow:
+    commit: CommitInfo
+    merged: bool
 
 
-def public_projects(session: Session) -> list[str]:
-    return list(session.scalars(select(Project.name).where(Project.public).order_by(Project.name)))
-
-
-def overview(session: Session, project: Project, environment_id: int | None) -> Overview:
-    """By default, of the environment that was judged last."""
-    rows = session.scalars(
-        select(Environment)
-        .where(Environment.project_id == project.id)
-        .order_by(Environment.judged_revision.desc(), Environment.id)
+def commit_rows(view: ProjectView, environment_id: int, shas: Sequence[str]) -> list[CommitRow]:
+    ids = [view.graph.nodes[sha].id for sha in shas]
+    counted = select(Judgement.commit_id, Judgement.comparison["counts"]).where(
+        Judgement.environment_id == environment_id, among(Judgement.commit_id, ids)
     )
-    environments = {row.id: document.Environment(device=row.device, backend=row.backend) for row in rows}
-    if environment_id is not None and environment_id not in environments:
-        raise NotFoundError(f'the project "{project.name}" has no such environment')
-    if not environments:
-        return Overview({}, None, [], [])
-    chosen = environment_id or next(iter(environments))
-    graph = commits.load_graph(session, project)
-    evidence = Evidence(session, chosen, graph, Catalogue(session, project))
-    eligible = evidence.attempted & graph.mainline or evidence.attempted
-    line = [sha for sha in graph.first_parents(_tip(graph, eligible)) if sha in evidence.attempted][:_COMMITS][::-1]
-    tips = {graph.branch(sha): sha for sha in graph.in_order(evidence.attempted - set(line)) if graph.on_side(sha)}
-    others = sorted(tips.values(), key=lambda sha: -graph.nodes[sha].id)[:_BRANCHES]
-
-    query = (
-        select(Commit, Judgement.verdict)
-        .join(Judgement)
-        .where(
-            Judgement.environment_id == chosen,
-            among(Commit.id, (graph.nodes[sha].id for sha in (*line, *others))),
+    counts = {id: each or {} for id, each in view.session.execute(counted)}
+    is_slowdown = Finding.series_id.is_not(None)
+    found = (
+        select(Finding.commit_id, is_slowdown, func.count(Finding.case_id.distinct()))
+        .where(Finding.environment_id == environment_id, among(Finding.commit_id, ids), STANDS)
+        .group_by(Finding.commit_id, is_slowdown)
+    )
+    new = {(id, bool(slower)): count for id, slower, count in view.session.execute(found)}
+    described, latency = view.describe(shas, environment_id), _latency_index(view.evidence(environment_id), shas)
+    return [
+        CommitRow(
+            described[sha],
+            counts[id].get("ran", 0),
+            new.get((id, False), 0),
+            counts[id].get("still_failing", 0) + counts[id].get("known", 0),
+            new.get((id, True), 0),
+            latency.get(sha),
         )
-    )
-    judged = {commit.sha: (commit, Verdict(verdict)) for commit, verdict in session.execute(query)}
-    latency = _latency_index(evidence, line)
-
-    def row(sha: str) -> CommitRow:
-        commit, verdict = judged[sha]
-        failing = len({key.case_id for key in evidence.outcomes(sha).flags})
-        return CommitRow(sha, commit.message, graph.branch(sha), verdict, failing, latency.get(sha))
-
-    return Overview(environments, chosen, list(map(row, line)), list(map(row, others)))
+        for sha, id in zip(shas, ids, strict=True)
+    ]
 
 
-def _tip(graph: Graph, shas: set[str]) -> str:
-    """After a force-push there are two. The one that was stored last is the live one."""
-    behind: set[str] = set()
-    for sha in shas:
-        for older in graph.first_parents(sha):
-            if older in behind:
-                break
-            if older != sha:
-                behind.add(older)
-    return max(shas - behind, key=lambda sha: graph.nodes[sha].id)
+def branch_rows(view: ProjectView) -> list[BranchRow]:
+    """The newest commit of each other branch, and a few that no link ties to one. Those not merged come first."""
+    graph, tip = view.graph, view.tip(None)
+    landed = graph.ancestors(tip) if tip else set()
+    by_branch, unlinked = defaultdict(list), []
+    for sha in view.verdicts[None].keys() - set(view.line(None, tip)):
+        if graph.on_side(sha):
+            by_branch[graph.branch(sha)].append(sha)
+        elif sha not in landed:
+            unlinked.append(sha)
+    unlinked.sort(key=lambda sha: -graph.nodes[sha].id)
+    tips = [max(shas, key=lambda sha: (graph.nodes[sha].id, graph.depth[sha])) for shas in by_branch.values()]
+    tips = sorted(tips + unlinked[:_UNLINKED], key=lambda sha: (sha in landed, -graph.nodes[sha].id))[:_BRANCHES]
+    # Results can arrive in any order, so the one stored last need not be its branch's newest.
+    tips = [view.newest(by_branch.get(graph.branch(sha), ())) or sha for sha in tips]
+    described = view.describe(tips, None)
+    return [BranchRow(described[sha], sha in landed) for sha in tips]
 
 
-def _latency_index(evidence: Evidence, line: list[str]) -> dict[str, float]:
+def _latency_index(evidence: Evidence, line: Sequence[str]) -> dict[str, float]:
     """Chained over the cases that neighbours share, so that adding a case is not a step."""
     evidence.preload(line)
     times = np.array([id for id, key in evidence.catalogue.series.items() if key.unit == "s"], int)
     index: dict[str, float] = {}
-    level, last = 1.0, np.full(len(times), np.nan)
+    level, last = 0.0, np.full(len(times), np.nan)
     for sha, values in zip(line, evidence.table(np.sort(times), line).values.T, strict=True):
         timed = values > 0
         if (shared := timed & (last > 0)).any():
-            level *= float(np.exp(np.mean(np.log(values[shared] / last[shared]))))
+            level += float(np.mean(np.log(values[shared]) - np.log(last[shared])))
         if timed.any():
-            index[sha], last = level, np.where(timed, values, np.nan)
+            index[sha], last = float(np.exp(np.clip(level, -700, 700))), np.where(timed, values, np.nan)
     return index

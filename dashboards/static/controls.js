@@ -74,3 +74,16 @@ const unfold = () => {
 };
 addEventListener("hashchange", unfold);
 unfold();
+
+// A page that is left open keeps itself current, unless somebody is using it or the server is away.
+const refresh = document.querySelector("meta[name=refresh-seconds]");
+if (refresh) {
+  const period = 1000 * refresh.content;
+  let used = Date.now();
+  for (const type of ["pointermove", "keydown", "scroll"]) addEventListener(type, () => (used = Date.now()));
+  setInterval(async () => {
+    if (Date.now() - used < period || document.querySelector("details[open]")) return;
+    used = Date.now();
+    if ((await fetch("/healthz").catch(() => null))?.ok) location.reload();
+  }, period / 6);
+}

@@ -1,0 +1,154 @@
+"""A commit's page."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+from fastapi import APIRouter, Response
+
+from ..core import report as shown
+from ..core.report_text import by_kind, reproduction
+from ..core.words import SLOWDOWN
+from ..service import alerts, reports
+from ..service.views import documents
+from ..service.views.alert_places import places_of
+from ..service.views.cases import matcher
+from ..service.views.project import EnvironmentInfo, ProjectView
+from ..service.views.snapshot import CaseResult, Status, main_first, ratio_of, snapshot
+from . import heat_maps, rendering
+from .access import PREFIX, Viewer, Viewing
+from .queries import Search, case_address
+
+_BUILD_LOGS = 3
+
+router = APIRouter(include_in_schema=False)
+
+
+@dataclass(frozen=True)
+class _Lookup:
+    """Reports name cases, and pages link to them by id."""
+
+    ids: dict[tuple[str | None, str], int]
+
+    def __call__(self, name: shown.CaseName) -> int:
+        return self.ids.get((name.target, name.case), 0)
+
+
+@router.get(PREFIX + "/commits/{sha}")
+def commit_page(
+    viewer: Viewer,
+    sha: str,
+    environment: int | None = None,
+    q: Search = "",
+    metric: str = "",
+    download: Literal["cases", "changes", "findings"] | None = None,
+) -> Response:
+    view = ProjectView(viewer.session, viewer.project)
+    sha = view.resolve(sha)
+    report = reports.of_commit(viewer.session, viewer.project, sha)
+    if sha not in view.verdicts[None]:
+        return _unmeasured(viewer, view, report)
+    chosen = view.environment(environment, sha)
+    if sha not in view.verdicts[chosen.id]:
+        chosen = view.environment(None, sha)
+    # Reports list environments in this order. Titles alone could be alike.
+    judged = sorted((each for each in view.environments.values() if sha in view.verdicts[each.id]), key=_by_device)
+    comparison = report.environments[judged.index(chosen)]
+    findings, excused = (
+        [f for f in each if f.environment == chosen.title] for each in (report.findings, report.excused)
+    )
+    if download == "findings":
+        return _findings_table(findings, excused, comparison)
+
+    results, wanted = snapshot(view, chosen.id, sha), matcher(q)
+    before = snapshot(view, chosen.id, comparison.baseline) if comparison.baseline else {}
+    matching = [each for each in results.values() if wanted(each.case)]
+    if download == "cases":
+        return cases_table(matching, chosen)
+    if download == "changes":
+        return _changes_table(matching, before, chosen)
+
+    id_of = _Lookup({(case.target, case.label): id for id, case in view.cases.items()})
+    every_series = {series._replace(case_id=0) for each in results.values() for series in each.values}
+    metrics = list(dict.fromkeys(series.metric for series in sorted(every_series, key=main_first)))
+    metric = metric if metric in metrics else next(iter(metrics), "")
+    flags = [each for each in findings if each.kind != SLOWDOWN]
+    slowdowns = [each for each in findings if each.kind == SLOWDOWN]
+    new = set(map(id_of, flags))
+    accounted = new | {id_of(each) for each in excused if each.kind != SLOWDOWN}
+    passing = [each.case for each in results.values() if each.status is Status.PASSED]
+    line = view.line_through(chosen.id, sha)
+    at = line.index(sha)
+    listed = alerts.listed(viewer.session, viewer.project, commit=sha)
+    return rendering.page(
+        viewer,
+        "commit.html",
+        report=report,
+        commits=view.describe(filter(None, (sha, comparison.baseline)), chosen.id),
+        older=line[at - 1] if at else None,
+        newer=next(iter(line[at + 1 :]), None),
+        environment=chosen,
+        tabs=list(zip(judged, report.environments, strict=True)),
+        comparison=comparison,
+        alerts=listed,
+        places=places_of(view, listed),
+        reproduction=" && ".join(reproduction(report.model_copy(update={"findings": findings}))),
+        failures=by_kind(flags),
+        new_cases=len(new),
+        fixed_cases=sum(each.id in before and bool(before[each.id].flags) for each in passing),
+        slowdowns=slowdowns,
+        excused=excused,
+        known=[each for each in results.values() if each.flags and each.case.id not in accounted],
+        builds=documents.builds(view, chosen.id, sha)[:_BUILD_LOGS],
+        id_of=id_of,
+        link=partial(case_address, viewer.project.name, sha=sha, environment=chosen.id),
+        q=q,
+        metric=metric,
+        metrics=metrics[:100],
+        correctness=heat_maps.of_correctness(matching, new),
+        change=heat_maps.of_change(matching, before, metric, {id_of(f) for f in slowdowns if f.metric == metric}),
+    )
+
+
+def cases_table(results: Sequence[CaseResult], environment: EnvironmentInfo) -> Response:
+    rows = (
+        (environment.title, each.case.target, each.case.label, each.outcome, each.score, *measured)
+        for each in results
+        for measured in [(key.metric, key.unit, value) for key, value in each.values.items()] or [(None,) * 3]
+    )
+    return rendering.download("cases", "environment target case outcome error_score metric unit value", rows)
+
+
+def _changes_table(results: Sequence[CaseResult], before: dict[int, CaseResult], place: EnvironmentInfo) -> Response:
+    rows = (
+        (place.title, each.case.target, each.case.label, key.metric, key.unit, old, value, ratio_of(old, value))
+        for each in results
+        for key, value in each.values.items()
+        for old in [before[each.case.id].values.get(key) if each.case.id in before else None]
+    )
+    return rendering.download("changes", "environment target case metric unit baseline value ratio", rows)
+
+
+def _findings_table(
+    findings: Sequence[shown.Finding], excused: Sequence[shown.Finding], comparison: shown.EnvironmentReport
+) -> Response:
+    groups = {"new": findings, "excused": excused, "suspect": comparison.suspects, "fixed": comparison.fixed}
+    rows = (
+        (comparison.environment.title, group, each.kind, each.target, each.case, each.tensor, each.detail)
+        for group, own in groups.items()
+        for each in own
+    )
+    return rendering.download("findings", "environment group kind target case tensor detail", rows)
+
+
+def _unmeasured(viewer: Viewing, view: ProjectView, report: shown.Report) -> Response:
+    """A commit that is known only as an ancestor."""
+    measured = view.verdicts[None].keys()
+    later = view.graph.in_order(view.graph.descendants(report.commit) & measured)[:1]
+    nearby = view.describe([*view.line(None, report.commit)[-1:], *later], None)
+    return rendering.page(viewer, "unmeasured.html", report=report, nearby=nearby.values())
+
+
+def _by_device(environment: EnvironmentInfo) -> tuple[str, str]:
+    return environment.device, environment.backend

@@ -1,0 +1,161 @@
+"""The figures of a case's page."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from ...core.run import TrainStep
+from ...service.views.case_history import Curve, Point
+from ..units import change, scaled
+from .parts import Figure, commit_axis, commit_hover, divided, figure, hover, marks, picked, plain, value_axis
+
+# More than this are thinned evenly, which keeps their distribution.
+_SAMPLES = 300
+_BOUND = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": 1, "y1": 1}
+
+
+def history(
+    points: Sequence[Point], curve: Curve, unit: str, links: Sequence[str], chosen: str, caution: str
+) -> Figure:
+    """Failures and version changes have a lane above the values, since a case that crashed has no value."""
+    size, yaxis = value_axis(curve.values, unit)
+    steps = {at: f"level changes {change(ratio) if ratio else ''}" for at, ratio in curve.steps.items()}
+    texts = [
+        commit_hover(
+            point.commit,
+            "" if value is None else scaled(value, unit) + caution,
+            steps.get(at, ""),
+            point.outcome if point.flags else "",
+            *point.version_changes[:5],
+        )
+        for at, (point, value) in enumerate(zip(points, curve.values, strict=True))
+    ]
+    line = _line("measured", divided(curve.values, size), texts, links)
+    lane = line | {"y": [0.5] * len(points)}
+    failed = (at for at, point in enumerate(points) if point.flags)
+    changed = [at for at, point in enumerate(points) if point.version_changes]
+    traces = [
+        _band(curve.band, size),
+        line,
+        marks("change point", "diamond", "inconclusive", 12) | picked(line, steps),
+        marks("failure", "x", "fail", 9) | picked(lane, failed) | {"yaxis": "y2"},
+        marks("version change", "triangle-down", "violet")
+        | picked(lane, changed)
+        | {"yaxis": "y2", "y": [1.5] * len(changed)},
+    ]
+    return figure(
+        340,
+        traces,
+        xaxis=commit_axis([point.commit for point in points]),
+        yaxis=yaxis | {"domain": [0, 0.88]},
+        yaxis2={"domain": [0.88, 1], "range": [0, 2], "visible": False},
+        shapes=[*(_rule(at, "violet") for at in changed), *_chosen(points, chosen)],
+    )
+
+
+def scores(points: Sequence[Point], links: Sequence[str], chosen: str) -> Figure | None:
+    if all(point.score is None for point in points):
+        return None
+    texts = [
+        commit_hover(point.commit, "no finite score" if point.score is None else scaled(point.score), point.outcome)
+        for point in points
+    ]
+    line = _line("error score", divided((point.score for point in points), 1), texts, links)
+    failed = [at for at, point in enumerate(points) if point.flags]
+    heights = [1 if points[at].score is None else line["y"][at] for at in failed]
+    return figure(
+        250,
+        [line, marks("failure", "x", "fail", 9) | picked(line, failed) | {"y": heights}],
+        xaxis=commit_axis([point.commit for point in points]),
+        yaxis=_bounded_axis(line["y"]),
+        shapes=[_bound(), *_chosen(points, chosen)],
+    )
+
+
+def samples(by_name: Mapping[str, Sequence[float]], unit: str) -> Figure | None:
+    """The last is this commit's."""
+    if not any(by_name.values()):
+        return None
+    size, xaxis = value_axis((max(map(abs, each), default=0) for each in by_name.values()), unit)
+    traces = []
+    for at, (name, values) in enumerate(by_name.items()):
+        shown = sorted(values)
+        if len(shown) > _SAMPLES:
+            shown = [shown[step * (len(shown) - 1) // (_SAMPLES - 1)] for step in range(_SAMPLES)]
+        color = "var(--accent)" if at == len(by_name) - 1 else "var(--muted)"
+        style = {"marker": {"color": color, "size": 5, "opacity": 0.7}, "line": {"color": color, "width": 1.5}}
+        spread = {"boxpoints": "all", "jitter": 0.7, "pointpos": 0, "hoveron": "points"}
+        texts = [hover(scaled(value, unit)) for value in shown]
+        traces.append(
+            {"type": "box", "name": plain(name), "x": divided(shown, size), "hovertext": texts} | style | spread
+        )
+    return figure(250, traces, xaxis=xaxis, yaxis={"type": "category", "autorange": "reversed"}, showlegend=False)
+
+
+def training(trace: Sequence[TrainStep], failed_steps: Sequence[int], field: str) -> Figure | None:
+    """`field` is "loss" or "drift". A step with no finite value is marked too."""
+    if not trace:
+        return None
+    trace = trace[:: math.ceil(len(trace) / 1000)]
+    values = divided((getattr(step, field) for step in trace), 1)
+    texts = [
+        hover(f"step {step.step}", f"{field} {'not finite' if value is None else scaled(value)}")
+        for step, value in zip(trace, values, strict=True)
+    ]
+    line = _line(field, values, texts, [""] * len(trace)) | {"x": [step.step for step in trace]}
+    bad = [at for at, step in enumerate(trace) if step.step in failed_steps or values[at] is None]
+    top = max((value for value in values if value is not None), default=1) if field == "loss" else 1
+    failures = picked(line, bad) | {"y": [top if values[at] is None else values[at] for at in bad]}
+    return figure(
+        220,
+        [line, marks("failure", "x", "fail") | failures],
+        xaxis={"tickprefix": "step ", "showgrid": False, "dtick": max((trace[-1].step - trace[0].step) // 5, 1)},
+        yaxis=_bounded_axis(values) if field == "drift" else {},
+        shapes=[_bound()] if field == "drift" else [],
+    )
+
+
+def _line(name: str, values: list[float | None], texts: list[str], links: Sequence[str]) -> Figure:
+    return marks(name, "circle", "accent", 5) | {
+        "mode": "lines+markers",
+        "line": {"color": "var(--accent)", "width": 1.5},
+        "x": list(range(len(values))),
+        "y": values,
+        "hovertext": texts,
+        "customdata": list(links),
+    }
+
+
+def _band(band: Sequence[tuple[float, float] | None], size: float) -> Figure:
+    """One outline, along the top and back along the bottom."""
+    edges = [(at + side, ends) for at, ends in enumerate(band) if ends for side in (-0.5, 0.5)]
+    return {
+        "type": "scatter",
+        "name": "noise band",
+        "mode": "none",
+        "fill": "toself",
+        "fillcolor": "var(--band)",
+        "hoverinfo": "skip",
+        "x": [x for x, _ in (*edges, *reversed(edges))],
+        "y": divided([*(ends[1] for _, ends in edges), *(ends[0] for _, ends in reversed(edges))], size),
+    }
+
+
+def _bounded_axis(values: Sequence[float | None]) -> Figure:
+    """Linear from 0 while all is near the bound of 1."""
+    if (most := max((value for value in values if value), default=0)) > 20:
+        return {"type": "log", "exponentformat": "power", "autorangeoptions": {"include": [0.5]}}
+    return {"range": [-0.06 * max(most, 1), 1.2 * max(most, 1)]}
+
+
+def _bound() -> Figure:
+    return _BOUND | {"line": {"color": "var(--muted)", "width": 1, "dash": "dash"}, "name": "bound", "showlegend": True}
+
+
+def _rule(at: int, color: str) -> Figure:
+    line = {"color": f"var(--{color})", "width": 1, "dash": "dot"}
+    return {"type": "line", "yref": "paper", "x0": at, "x1": at, "y0": 0, "y1": 1, "line": line, "layer": "below"}
+
+
+def _chosen(points: Sequence[Point], sha: str) -> list[Figure]:
+    named = {"name": "this commit", "showlegend": True}
+    return [_rule(at, "text") | named for at, point in enumerate(points) if point.commit.sha == sha]

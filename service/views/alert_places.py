@@ -1,0 +1,43 @@
+"""Where each alert's findings are, and how many alerts there are in each state."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import and_, func, select
+
+from ...core import report
+from ..judging.verdicts import STANDS
+from ..models import Alert, Commit, Finding, among
+from .project import EnvironmentInfo, ProjectView
+
+
+@dataclass(frozen=True)
+class Place:
+    environment: EnvironmentInfo
+    # The first of the affected cases.
+    case_id: int
+
+
+def places_of(view: ProjectView, alerts: Sequence[report.Alert]) -> dict[int, list[Place]]:
+    """By alert id."""
+    query = (
+        select(Alert.id, Finding.environment_id, func.min(Finding.case_id))
+        .join(Finding, and_(Finding.commit_id == Alert.commit_id, Finding.kind == Alert.kind))
+        .where(among(Alert.id, (alert.id for alert in alerts)), Finding.origin_id == Finding.commit_id, STANDS)
+        .group_by(Alert.id, Finding.environment_id)
+        .order_by(Finding.environment_id)
+    )
+    found, environments = defaultdict(list), view.environments
+    for id, environment_id, case_id in view.session.execute(query):
+        found[id].append(Place(environments[environment_id], case_id))
+    return found
+
+
+def counts_by_state(view: ProjectView, kinds: Sequence[str], sha: str | None) -> dict[str, int]:
+    query = select(Alert.state, func.count()).where(Alert.project_id == view.project.id).group_by(Alert.state)
+    if kinds:
+        query = query.where(Alert.kind.in_(kinds))
+    if sha:
+        query = query.join(Commit).where(Commit.sha == sha)
+    return dict(view.session.execute(query).all())

@@ -1,0 +1,166 @@
+"""A project's environments, verdicts and lines of commits, which every page starts from."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from ...core import run as document
+from ...core.errors import NotFoundError
+from ...core.report_text import subject
+from ...core.words import Verdict
+from .. import commits
+from ..catalogue import Catalogue
+from ..graph import Graph
+from ..judging.evidence import Evidence
+from ..models import Commit, Environment, Judgement, Project, Run, among
+from .cases import CaseInfo, load_cases
+
+_SUGGESTIONS = 5
+
+
+class UnknownCommitError(NotFoundError):
+    """With the newest commits that there are, for its page to suggest."""
+
+    def __init__(self, message: str, recent: list["CommitInfo"]) -> None:
+        super().__init__(message)
+        self.recent = recent
+
+
+@dataclass(frozen=True)
+class EnvironmentInfo:
+    id: int
+    device: str
+    backend: str
+
+    @cached_property
+    def title(self) -> str:
+        return document.Environment(device=self.device, backend=self.backend).title
+
+
+@dataclass(frozen=True)
+class CommitInfo:
+    sha: str
+    subject: str
+    branch: str | None
+    pull_request: int | None
+    # None if it has no results in the environment that was asked for.
+    verdict: Verdict | None
+    measured_at: datetime | None
+
+
+class ProjectView:
+    """Each part is read when first needed."""
+
+    def __init__(self, session: Session, project: Project) -> None:
+        self.session, self.project = session, project
+        self.catalogue = Catalogue(session, project)
+        self._evidence: dict[int, Evidence] = {}
+
+    @cached_property
+    def graph(self) -> Graph:
+        return commits.load_graph(self.session, self.project)
+
+    @cached_property
+    def cases(self) -> dict[int, CaseInfo]:
+        return load_cases(self.session, self.project)
+
+    @cached_property
+    def environments(self) -> dict[int, EnvironmentInfo]:
+        query = select(Environment).where(Environment.project_id == self.project.id).order_by(Environment.id)
+        return {row.id: EnvironmentInfo(row.id, row.device, row.backend) for row in self.session.scalars(query)}
+
+    @cached_property
+    def verdicts(self) -> dict[int | None, dict[str, Verdict]]:
+        """By environment and commit. Under None is each commit's worst."""
+        found: dict[int | None, dict[str, Verdict]] = {id: {} for id in (None, *self.environments)}
+        query = select(Judgement.environment_id, Judgement.commit_id, Judgement.verdict)
+        rows = self.session.execute(query.where(among(Judgement.environment_id, self.environments))).all()
+        for verdict in reversed(Verdict):
+            for environment_id, commit_id, _ in (row for row in rows if row[2] == verdict):
+                sha = self.graph.shas[commit_id]
+                found[None][sha] = found[environment_id][sha] = verdict
+        return found
+
+    def evidence(self, environment_id: int) -> Evidence:
+        if environment_id not in self._evidence:
+            self._evidence[environment_id] = Evidence(self.session, environment_id, self.graph, self.catalogue)
+        return self._evidence[environment_id]
+
+    def environment(self, id: int | None, sha: str | None = None) -> EnvironmentInfo:
+        """By default the one in which the commit, or else the newest, did worst; then a GPU; then the oldest."""
+        if id is not None or not self.environments:
+            if id not in self.environments:
+                raise NotFoundError(f'the project "{self.project.name}" has no such environment')
+            return self.environments[id or 0]
+        at, order = sha or self.tip(None) or "", [*Verdict, None]
+        return min(
+            self.environments.values(),
+            key=lambda each: (order.index(self.verdicts[each.id].get(at)), each.backend != "cuda"),
+        )
+
+    def resolve(self, name: str, environment_id: int | None = None) -> str:
+        """A branch stands for its newest measured commit. A hash can be cut short."""
+        if tip := self.tip(environment_id, name):
+            return tip
+        try:
+            return commits.get(self.session, self.project, name).sha
+        except NotFoundError as error:
+            recent = self.line(None, self.tip(None))[: -_SUGGESTIONS - 1 : -1]
+            described = self.describe(recent, None)
+            raise UnknownCommitError(str(error), [described[sha] for sha in recent]) from None
+
+    def tip(self, environment_id: int | None, branch: str | None = None) -> str | None:
+        """With no branch named: the default one, or any if that has no results."""
+        judged = self.verdicts[environment_id]
+        own = {sha for sha in judged if self.graph.branch(sha) == (branch or self.project.default_branch)}
+        return self.newest(own) if own or branch else self.newest(judged)
+
+    def newest(self, shas: Collection[str]) -> str | None:
+        """After a force-push there are two. The one that was stored last is the live one."""
+        behind: set[str] = set()
+        floor = min((self.graph.depth[sha] for sha in shas), default=0)
+        for sha in shas:
+            for older in self._walk(sha):
+                if older in behind or self.graph.depth[older] < floor:
+                    break
+                if older != sha:
+                    behind.add(older)
+        return max(set(shas) - behind, key=lambda sha: self.graph.nodes[sha].id, default=None)
+
+    def line(self, environment_id: int | None, tip: str | None) -> list[str]:
+        """The commits with results that lead to `tip`, oldest first."""
+        return [sha for sha in self._walk(tip) if sha in self.verdicts[environment_id]][::-1]
+
+    def line_through(self, environment_id: int | None, sha: str) -> list[str]:
+        """It goes on past the commit, to the end of its branch."""
+        line = self.line(environment_id, self.tip(environment_id, self.graph.branch(sha)))
+        return line if sha in line else self.line(environment_id, sha)
+
+    def describe(self, shas: Iterable[str], environment_id: int | None) -> dict[str, CommitInfo]:
+        ids = [self.graph.nodes[sha].id for sha in shas]
+        first_runs = (
+            select(Run.commit_id, func.min(Run.created_at))
+            .where(among(Run.environment_id, [environment_id] if environment_id else self.environments))
+            .where(among(Run.commit_id, ids))
+        )
+        measured = dict(self.session.execute(first_runs.group_by(Run.commit_id)).all())
+        query = select(Commit.id, Commit.sha, func.substr(Commit.message, 1, 300), Commit.pull_request)
+        verdicts = self.verdicts[environment_id]
+        return {
+            sha: CommitInfo(sha, subject(message), self.graph.branch(sha), request, verdicts.get(sha), measured.get(id))
+            for id, sha, message, request in self.session.execute(query.where(among(Commit.id, ids)))
+        }
+
+    def baseline(self, environment_id: int, sha: str) -> str | None:
+        query = select(Judgement.comparison["baseline"].as_string())
+        return self.session.scalar(query.filter_by(commit_id=self.graph.nodes[sha].id, environment_id=environment_id))
+
+    def _walk(self, sha: str | None) -> Iterator[str]:
+        """By first parents, and across a gap in them by the base that a run named."""
+        while sha:
+            yield sha
+            sha = next(iter(self.graph.parents(sha)), None)

@@ -1,0 +1,85 @@
+"""Every case of one commit in one environment."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+
+from ...core.run import FlagRecord
+from ...core.words import FINDING_KINDS, Word
+from ..catalogue import SeriesKey
+from ..packing import State
+from .cases import CaseInfo
+from .project import ProjectView
+
+
+class Status(Word):
+    """Worst first."""
+
+    FAILED = "failed"
+    KNOWN = "known"
+    PASSED = "passed"
+    SKIPPED = "skipped"
+
+
+@dataclass(frozen=True)
+class CaseResult:
+    case: CaseInfo
+    status: Status
+    # Most severe first.
+    flags: list[FlagRecord]
+    skipped: str | None
+    score: float | None
+    # A digest of its outputs, or 0.
+    digest: int
+    values: dict[SeriesKey, float]
+
+    @property
+    def outcome(self) -> str:
+        return outcome_of(self.status, self.flags)
+
+
+def snapshot(view: ProjectView, environment_id: int, sha: str) -> dict[int, CaseResult]:
+    evidence = view.evidence(environment_id)
+    outcomes, levels = evidence.outcomes(sha), evidence.levels(sha)
+    flags = defaultdict(list)
+    for key, flag in sorted(outcomes.flags.items(), key=lambda pair: FINDING_KINDS.index(pair[0].kind)):
+        flags[key.case_id].append(flag)
+    values: dict[int, dict[SeriesKey, float]] = defaultdict(dict)
+    for id, value in zip(levels["series"].tolist(), levels["value"].tolist(), strict=True):
+        series = view.catalogue.series[id]
+        values[series.case_id][series] = value
+    return {
+        id: CaseResult(
+            view.cases[id],
+            status_of(state, flags[id]),
+            flags[id],
+            outcomes.skipped.get(id),
+            None if math.isnan(score) else score,
+            digest,
+            values[id],
+        )
+        for id, state, digest, score in outcomes.cases.tolist()
+    }
+
+
+def status_of(state: int, flags: list[FlagRecord]) -> Status:
+    if flags:
+        return Status.KNOWN if all(flag.known for flag in flags) else Status.FAILED
+    return Status.SKIPPED if state == State.SKIPPED else Status.PASSED
+
+
+def outcome_of(status: Status, flags: list[FlagRecord]) -> str:
+    """Such as "passed", "nan, dtype" or "known nan"."""
+    kinds = ", ".join(dict.fromkeys(flag.kind.value for flag in flags))
+    return f"known {kinds}" if status is Status.KNOWN else kinds or status.value
+
+
+def main_first(series: SeriesKey) -> tuple[bool, bool, str]:
+    """Orders metrics: latency, then other times, then the rest."""
+    return series.metric != "latency", series.unit != "s", series.metric
+
+
+def ratio_of(before: float | None, after: float | None) -> float | None:
+    if before is None or after is None or before <= 0 or after <= 0:
+        return 1.0 if before == after == 0 else None
+    return min(max(after / before, 1e-300), 1e300)
