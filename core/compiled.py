@@ -1,0 +1,11 @@
+"""The results of a run that are not cases: what the compiler says that each CUDA kernel uses."""
+
+from .report import CaseName
+from .run import Result
+
+COMPILED_KERNEL = "compiled_kernel"
+
+
+def is_kernel(result: Result | CaseName) -> bool:
+    """Its metrics are judged as any others. But it did not run, and is not missed when it is renamed or removed."""
+    return result.name == COMPILED_KERNEL
