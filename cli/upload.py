@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ..core import settings
 from ..core.errors import InputError, NormwatchError
 from ..core.text import plural, printable
 from . import options, output
@@ -78,6 +79,8 @@ def upload(
         sys.stdout.buffer.write(("[\n" + ",\n".join(run.to_json() for run in runs) + "\n]\n").encode())
         return
     store = options.open_store(options.project_name(project))
+    if not settings.server():
+        store.prepare(_default_branch(runs[0].commit.sha))
     store.submit(runs)
     store.review()
     for run in runs:
@@ -109,3 +112,16 @@ def _describe(sha: str | None, given: "Options") -> "Commit":
         if not given.commit and sha == full_sha("HEAD"):
             sha = None
     return detect_commit(sha, given.parent, given.branch, given.pull_request)
+
+
+def _default_branch(sha: str) -> str:
+    """For a project that this upload creates."""
+    from ..core import config
+    from ..core.git import Repository
+
+    with suppress(NormwatchError):
+        path = config.find(Path.cwd())
+        repository = Repository.around(Path.cwd(), config.load(path).default_branch if path else None)
+        if repository.has(sha):
+            return repository.default_branch
+    return "main"

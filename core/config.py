@@ -16,6 +16,17 @@ from .words import ArrayKind, DeviceChoice, DType, FlagKind
 
 FILE_NAME = "normwatch.toml"
 
+_SLIPS = {
+    r"^```": "remove the code fence",
+    r"[\u00a0\u2007\u202f\u200b\ufeff]": "the line has a no-break or invisible space; type it again",
+    r"[\u2018\u2019\u201c\u201d\u201e]": 'the line has curly quotes; use plain "',
+    r'"[^"]*\\': "write a path with /, or between single quotes",
+    r"=\s*\d+,\d+\s*$": "write a decimal point, and not a comma",
+    r"=\s*(True|False|TRUE|FALSE)\b": "write true and false in lower case",
+    r"=\s*\[?\s*[A-Za-z]": "text needs quotes around it",
+    r"^[^=\[#]+$": "a line must be KEY = VALUE, a [table], or a comment that starts with #",
+}
+
 
 def project_name(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", text):
@@ -110,15 +121,23 @@ class Config(Record):
 
 
 def load(path: Path) -> Config:
+    text = read_text(path)
     try:
-        config = Config.model_validate(tomllib.loads(read_text(path)))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path.name}: not valid TOML: {error}") from None
+        config = Config.model_validate(tomllib.loads(text))
     except ValidationError as error:
         raise InputError(f"{path.name}: {explain(error.errors())}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path.name}: not valid TOML: {error}{_likely_cause(text, str(error))}") from None
     if not config.targets:
         raise InputError(f"{path.name}: names no target; add a [targets.NAME] table, or run `normwatch init`")
     return config
+
+
+def _likely_cause(text: str, error: str) -> str:
+    """TOML's own message gives only a place, and what is wrong there is often invisible."""
+    place = re.search(r"at line (\d+)", error)
+    line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]
+    return next((f"; {advice}" for pattern, advice in _SLIPS.items() if re.search(pattern, line)), "")
 
 
 def find(start: Path) -> Path | None:

@@ -12,7 +12,6 @@ _GROUPED = re.compile(
     r"[+-]?[1-9]\d{0,2}(?:(?:[ '\u2019]\d{3})+(?:[.,]\d+)?|(?:,\d{3})+\.\d+|(?:\.\d{3})+,\d+|(?:,\d{3}){2,})"
 )
 _COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-_AMBIGUOUS = 'the comma in "{}" could mark decimals or thousands; write numbers as 1234.5'
 _LARGEST = 1e100
 
 
@@ -48,11 +47,15 @@ def read_key(cell: str, delimiter: str) -> str | bool | int | float:
     """A parameter, the same however a spreadsheet has rewritten it: 1024.000000 and 1,024.0 are 1024."""
     if cell.lower() in ("true", "false"):
         return cell.lower() == "true"
+    if re.fullmatch(r"#[A-Z/0]+[!?]", cell):
+        raise ValueError(f'"{cell}" is a spreadsheet\'s error, and not a parameter')
+    # Where commas part the cells, "64,128" is a shape.
+    if delimiter == "," and re.fullmatch(r"[1-9]\d*([, ]+[1-9]\d*)+", cell):
+        return cell
     text = _ungrouped(cell)
-    if "," in text and _COULD_BE_THOUSANDS.fullmatch(text):
-        raise ValueError(_AMBIGUOUS.format(cell))
-    # Between commas, "3,4" is a pair.
-    text = text if delimiter == "," else text.replace(",", ".")
+    if _COULD_BE_THOUSANDS.fullmatch(text) and ("," in text or delimiter == ";"):
+        raise ValueError(_ambiguity(cell))
+    text = text.replace(",", ".")
     if not _PLAIN.fullmatch(text) or re.match(r"0\d", text) or not abs(float(text)) < 2**53:
         return cell
     return int(number) if (number := float(text)).is_integer() else number
@@ -73,7 +76,7 @@ def _check_marks(cells: Sequence[Cell], delimiter: str) -> None:
     with_comma = [cell for cell in cells if "," in cell.text]
     with_point = [cell for cell in cells if "." in cell.text]
     if with_comma and all(_COULD_BE_THOUSANDS.fullmatch(cell.text) for cell in with_comma):
-        raise ValueError(f"line {with_comma[0].line}: {_AMBIGUOUS.format(with_comma[0].text)}")
+        raise ValueError(f"line {with_comma[0].line}: {_ambiguity(with_comma[0].text)}")
     if with_comma and with_point:
         line, text = with_point[0]
         raise ValueError(f'line {line}: "{text}" has a point, where other values have a decimal comma')
@@ -86,3 +89,8 @@ def _check_marks(cells: Sequence[Cell], delimiter: str) -> None:
     ):
         line, text = with_point[0]
         raise ValueError(f'line {line}: the point in "{text}" seems to mark thousands; leave it out')
+
+
+def _ambiguity(text: str) -> str:
+    mark = "comma" if "," in text else "point"
+    return f'the {mark} in "{text}" could mark decimals or thousands; write numbers as 1234 or 1234.5'

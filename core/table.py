@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -30,7 +31,7 @@ class Header:
     delimiter: str
     cells: list[str]
 
-    @property
+    @cached_property
     def keys(self) -> list[str]:
         return [column_key(cell) for cell in self.cells]
 
@@ -125,7 +126,7 @@ def _rows(text: str, header: Header) -> Iterator[Row]:
 
 def _gives_units(row: Row) -> bool:
     units = [cell.strip("()[]") for cell in row.cells]
-    return any(map(known_unit, units)) and all(unit in ("", "-") or known_unit(unit) for unit in units)
+    return all(not unit.strip("-") or known_unit(unit) for unit in units)
 
 
 def _is_total(rows: list[Row]) -> bool:

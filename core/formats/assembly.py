@@ -56,7 +56,7 @@ def assemble(
     # A part that does not say where it was measured joins the others, if they agree.
     device = _sole(part.device for part in parts if part.device) or _UNSPECIFIED
     backend = _sole(part.backend for part in parts if part.backend) if device != _UNSPECIFIED else None
-    groups = defaultdict(list)
+    groups: dict[_Key, list[Part]] = defaultdict(list)
     for part in parts:
         own = part.document
         key = _Key(
@@ -67,7 +67,9 @@ def assemble(
             own.paired_with if own else None,
             own.id if own and not options.id else None,
         )
-        groups[key].append(part)
+        # A copy of a run is no second measurement.
+        if not (own and any(own == each.document for each in groups[key])):
+            groups[key].append(part)
     if len(groups) > MAX_RUNS:
         raise TooLargeError(f"the upload is over the limit of {MAX_RUNS:,} runs")
     try:
@@ -90,8 +92,11 @@ def _commit(sha: str | None, parts: Sequence[Part], options: Options, describe: 
         return own
     found = describe(sha)
     if own and own.sha == found.sha:
-        changes = {"parents": options.parent and found.parents, "branch": options.branch}
-        changes |= {"pull_request": options.pull_request}
+        changes = {
+            "parents": options.parent and found.parents,
+            "branch": options.branch,
+            "pull_request": options.pull_request,
+        }
         return Commit.model_validate(own.model_dump() | {name: value for name, value in changes.items() if value})
     branch = found.branch or next((part.branch for part in parts if part.branch and part.sha == found.sha), None)
     return Commit.model_validate(found.model_dump() | {"branch": branch})
@@ -143,7 +148,7 @@ def _merged(same: Sequence[Result]) -> Result:
 def _pooled(repeats: Sequence[Metric]) -> Metric:
     if len(repeats) == 1:
         return repeats[0]
-    samples = [sample for each in repeats for sample in each.samples or [each.value]]
+    samples = [sample for each in repeats for sample in each.samples or [each.value or 0]]
     rounds = [sample for each in repeats for sample in each.baseline_samples]
     changes = {
         "value": statistics.median(each.value or 0 for each in repeats),

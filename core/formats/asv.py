@@ -14,14 +14,18 @@ from ..units import SECONDS, Unit
 from ..words import FlagKind
 from .options import named
 from .part import Figure, Foreign, Part, Records, Value, flag, result, versions
-from .source import Source, at_most
+from .source import Source, at_most, fits
 
 # The start of a function's name gives its kind, as in time_forward or TimeForward.
 _KIND = re.compile(r"(timeraw|time|peakmem|mem)_|(Timeraw|Time|PeakMem|Mem)[A-Z_]")
-_UNITS = {"timeraw": ("latency", SECONDS), "time": ("latency", SECONDS)} | {
+_UNITS = {
+    "time": ("latency", SECONDS),
+    "timeraw": ("latency", SECONDS),
     "peakmem": ("peak_memory", Unit("B")),
     "mem": ("memory", Unit("B")),
 }
+# What a parameter takes besides its text, in memory.
+_PARAM_SIZE = 50
 
 
 class _Row(Foreign):
@@ -49,13 +53,15 @@ def read(source: Source) -> list[Part]:
         raise ValueError("version: this is version 1 of asv's format; `asv update` converts it")
     file = source.parsed(_File, source.json)
     results: list[Result] = []
+    size = 0
     for name, columns in file.results.items():
         source.where = f"results.{name[:70]}"
         if not isinstance(columns, list | None):
             raise ValueError("must be a list, in the order of result_columns")
         # Empty columns at the end are left out.
         row = source.parsed(_Row, {"result": None} | dict(zip(file.result_columns, columns or (), strict=False)))
-        at_most(len(results) + math.prod(map(len, row.params or ())))
+        at_most(len(results) + (count := math.prod(map(len, row.params or ()))))
+        fits(size := size + count * sum(_PARAM_SIZE + max(map(len, axis), default=0) for axis in row.params or ()))
         results += _results(source, name, row)
     if tracked := [each.name for each in results if not all(metric.judged for metric in each.metrics.values())]:
         advice = source.advice(better="NAME=lower|higher")

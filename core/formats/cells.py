@@ -1,16 +1,21 @@
 """What the readers of CSV formats share."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from ..case import Param
 from ..numerals import Cell, is_missing, read_key, read_numbers
-from ..table import Row, Table
+from ..table import Row, Table, column_key
+from ..units import Unit, known_unit, split_heading
+from .source import at_most
 
+_MAX_NUMBERS = 2_000_000
 _INFINITE = ("inf", "+inf", "-inf", "infinity", "-infinity")
 
 
 def numbers(table: Table, columns: Sequence[int]) -> list[list[float | None]]:
     """For each row, those in the columns. None stands for a missing one."""
+    at_most(len(table.rows) * len(columns), _MAX_NUMBERS, "measurements")
     cells = [[Cell(row.line, row.cells[column]) for column in columns] for row in table.rows]
     given = [cell for row in cells for cell in row if not is_missing(cell.text) and cell.text.lower() not in _INFINITE]
     found = iter(read_numbers(given, table.header.delimiter))
@@ -35,3 +40,21 @@ def named_columns(table: Table) -> list[int]:
         if at and not heading and any(row.cells[at] for row in table.rows):
             raise ValueError(f"line {table.header.line}: column {at + 1} has values and no heading")
     return [at for at, heading in enumerate(headings) if heading]
+
+
+def stem_and_unit(heading: str) -> tuple[str, Unit | None]:
+    """Also reads the unit of `latency_ms` and `Latency ms`."""
+    name, unit = split_heading(heading)
+    stem, _, last = column_key(name).rpartition("_")
+    if stem and (suffix := known_unit(last)):
+        return stem, unit or suffix
+    return column_key(name), unit
+
+
+def looks_measured(table: Table, column: int) -> bool:
+    """People choose round parameters, such as 1e-05 or 0.25. A measurement taken for one would never be compared."""
+    mark = "[.]" if table.header.delimiter == "," else "[.,]"
+    fraction = re.compile(rf"[+-]?(\d*){mark}(\d+)([eE]-\d+)?")
+    fractions = (fraction.fullmatch(row.cells[column]) for row in table.rows)
+    digits = (each[1] + each[2].rstrip("0") for each in fractions if each and each[2].strip("0"))
+    return any(len(each.lstrip("0")) > 3 for each in digits)

@@ -12,7 +12,7 @@ from ..units import Unit, unit_of
 from ..words import FlagKind
 from .options import named
 from .part import Figure, Foreign, Part, Records, Value, flag, result, versions
-from .source import Source, at_most
+from .source import MAX_ROWS, Source, at_most
 
 _RATES = {"bytes_per_second": "B/s", "items_per_second": "items/s"}
 # Numbers on a row that are not the user's counters.
@@ -39,7 +39,7 @@ class _Row(Foreign):
     run_type: Literal["iteration", "aggregate"] | None = None
     aggregate_name: str | None = None
     real_time: Value | None = None
-    time_unit: Literal["ns", "us", "ms", "s"] | None = None
+    time_unit: str | None = None
     error_occurred: bool = False
     error_message: str = ""
     skipped: bool = False
@@ -68,6 +68,7 @@ def detects(source: Source) -> bool:
 
 def read(source: Source) -> list[Part]:
     file = source.parsed(_File, source.json)
+    at_most(len(file.benchmarks), MAX_ROWS, "rows")
     rows: dict[str, list[_Row]] = defaultdict(list)
     names = {str(row.get("name")) for row in file.benchmarks if isinstance(row, dict)}
     for row in source.each(_Row, file.benchmarks, "benchmarks"):
@@ -78,6 +79,8 @@ def read(source: Source) -> list[Part]:
             row.run_type, row.run_name, row.aggregate_name = "aggregate", old[1], old[2]
         if not (row.error_occurred or row.skipped) and (row.real_time is None or row.time_unit is None):
             raise ValueError(f"{'time_unit' if row.real_time is not None else 'real_time'}: is required")
+        if row.time_unit is not None and unit_of(row.time_unit).name != "s":
+            raise ValueError(f'time_unit: unknown "{row.time_unit[:80]}"; use ns, us, ms or s')
         rows[row.run_name or row.name].append(row)
         at_most(len(rows))
     results = []

@@ -31,7 +31,7 @@ def detects(source: Source) -> bool:
 
 def read(source: Source) -> list[Part]:
     at_most(source.text.count("<"), MAX_CONTAINERS, "tags")
-    results = []
+    results: list[Result] = []
     try:
         for suite, case in _cases(source.text):
             source.where = f'testcase {len(results) + 1} ("{case.get("name", "")[:80]}")'

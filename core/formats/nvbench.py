@@ -7,6 +7,7 @@ from pydantic import Field
 
 from ..case import Param
 from ..run import Result
+from ..table import tidy
 from ..units import Unit
 from ..words import FlagKind
 from .part import Figure, Foreign, Part, Records, flag, result, versions
@@ -64,7 +65,7 @@ def detects(source: Source) -> bool:
 
 def read(source: Source) -> list[Part]:
     file = source.parsed(_File, source.json)
-    devices = {device.id: device.name for device in file.devices or ()}
+    devices = {device.id: tidy(device.name) for device in file.devices or ()}
     found, count = defaultdict(list), 0
     for position, benchmark in enumerate(source.each(_Benchmark, file.benchmarks, "benchmarks")):
         at_most(count := count + len(benchmark.states or ()))

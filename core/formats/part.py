@@ -75,6 +75,8 @@ def result(
     skipped: str | None = None,
 ) -> Result:
     """A figure that is not finite becomes a flag."""
+    if not name.strip():
+        raise ValueError("name: is empty")
     metrics, flags = {}, list(flags)
     for metric, figure in (figures or {}).items():
         numbers = [*figure.samples, *([] if figure.value is None else [figure.value])]

@@ -6,10 +6,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from ..case import Param
-from ..numerals import is_number
-from ..table import Header, Row, Table, column_key, find_header
+from ..table import Header, Table, column_key, find_header, tidy
 from ..text import either
-from ..units import Better, Unit, known_unit, split_heading, unit_of
+from ..units import Better, Unit, unit_of
 from ..words import FlagKind
 from . import cells
 from .part import Figure, Part, flag, result
@@ -34,11 +33,8 @@ class _Case:
 
 
 def detects(source: Source) -> bool:
-    """A Triton file can have an x column with one of the other names, but it also has a unit after each provider."""
     header = source.header and _header(source)
-    if not header or not any(name in header.keys for name in _NAMES):
-        return False
-    return "name" in header.keys or any(_MEASURED.fullmatch(_heading(cell)[0]) for cell in header.cells)
+    return bool(header and {*_NAMES, "value"} & set(header.keys))
 
 
 def read(source: Source) -> list[Part]:
@@ -47,7 +43,7 @@ def read(source: Source) -> list[Part]:
         raise ValueError(f'line {table.header.line}: there is no column "name"')
     special = {key: at for key in _SPECIAL if (at := table.header.column(key)) is not None}
     keys, values = _columns(source, table, {names, *special.values()})
-    headings = {at: _heading(table.header.cells[at]) for at in values}
+    headings = {at: cells.stem_and_unit(table.header.cells[at]) for at in values}
     parameters = [(at, column_key(table.header.cells[at])) for at in keys]
     found: dict[tuple[str, ...], _Case] = {}
     for row, numbers in zip(table.rows, cells.numbers(table, values), strict=True):
@@ -67,7 +63,9 @@ def read(source: Source) -> list[Part]:
     parts: dict[tuple[str, ...], Part] = {}
     for (sha, branch, device, backend, target, *_), case in found.items():
         source.where = f"line {case.line}"
-        part = parts.setdefault((sha, branch, device, backend), Part([], device, backend, {}, sha, branch))
+        if not re.fullmatch(r"([0-9a-f]{7,64})?", sha):
+            raise ValueError(f'commit: "{sha[:80]}" is not a hash')
+        part = parts.setdefault((sha, branch, device, backend), Part([], tidy(device), backend, {}, sha, branch))
         figures = {}
         for (metric, unit, better, judged), samples in case.samples.items():
             if metric in figures:
@@ -83,45 +81,31 @@ def _header(source: Source) -> Header | None:
     return find_header(source.text, ("name", "value")) or source.header
 
 
-def _heading(heading: str) -> tuple[str, Unit | None]:
-    """Also reads the unit of `latency_ms` and `Latency ms`."""
-    name, unit = split_heading(heading)
-    stem, _, last = column_key(name).rpartition("_")
-    if not unit and stem and (unit := known_unit(last)):
-        return stem, unit
-    return column_key(name), unit
-
-
 def _columns(source: Source, table: Table, taken: set[int]) -> tuple[list[int], list[int]]:
     """The parameters and the measurements."""
     keys, values = source.columns(table, "keys"), source.columns(table, "values")
     free = {
-        at: _heading(table.header.cells[at])
+        at: cells.stem_and_unit(table.header.cells[at])
         for at in cells.named_columns(table)
         if at not in {*taken, *keys, *values} and not _IGNORED.fullmatch(table.header.keys[at])
     }
     likely = [at for at, (name, unit) in free.items() if unit or _MEASURED.fullmatch(name)]
-    values = values or [at for at in likely if free[at][0] == "value"] or likely
+    # A number of bytes could as well be the size of the input.
+    sure = [at for at in likely if source.options.keys or not (unit := free[at][1]) or unit.better]
+    values = values or [at for at in likely if free[at][0] == "value"] or sure or likely
     if not values:
         raise ValueError(f'no column is named "value" or has a unit; {source.advice(values="COLUMN")}')
     if source.options.keys:
         return keys, values
     keys = [at for at in free if at not in values]
-    # A measurement taken for a parameter would make each case a new one at every commit.
     for at in keys:
-        if at in likely or _SPREAD.search(free[at][0]) or any(_is_measured(row, at) for row in table.rows):
+        if at in likely or _SPREAD.search(free[at][0]) or cells.looks_measured(table, at):
             others = ",".join(table.header.keys[each] for each in keys if each != at)[:200]
             raise ValueError(
                 f'the column "{table.header.cells[at]}" could be a parameter or a measurement;'
-                f" list the parameters: perhaps {source.advice(keys=others or ',')}"
+                f" to list the parameters without it, {source.advice(keys=others or ',')}"
             )
     return keys, values
-
-
-def _is_measured(row: Row, at: int) -> bool:
-    """People choose round parameters, such as 1e-05 or 0.25."""
-    digits = re.fullmatch(r"[+-]?(\d*)[.,](\d*[1-9])0*([eE]-\d+)?", row.cells[at]) if is_number(row.cells[at]) else None
-    return bool(digits and len((digits[1] + digits[2]).lstrip("0")) > 3)
 
 
 def _series(

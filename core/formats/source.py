@@ -1,7 +1,7 @@
 """One file that is being read: its content, the uploader's options, and where in it the reader is."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
 from ..errors import TooLargeError
-from ..limits import MAX_CONTAINERS, MAX_RESULTS, MAX_VALUES
+from ..limits import MAX_BYTES, MAX_CONTAINERS, MAX_RESULTS, MAX_VALUES, mebibytes
 from ..table import Header, Table, column_key, find_header, read_table
 from ..text import either
 from ..units import Better, Unit, unit_of
@@ -19,7 +19,8 @@ from .options import Options, Spelling, bare, named
 
 Model = TypeVar("Model", bound=BaseModel)
 
-_MAX_ROWS = 1_000_000
+MAX_ROWS = 1_000_000
+_MAX_CELLS = 8_000_000
 # They are stored in one transaction, during which the project's other uploads wait.
 MAX_RUNS = 1000
 
@@ -68,8 +69,9 @@ class Source:
         if not header:
             raise ValueError("there is no header row")
         lines = self.text.count("\n")
-        at_most(lines, _MAX_ROWS, "lines")
-        at_most(max(lines * len(header.cells), self.text.count(header.delimiter)), MAX_VALUES, "cells")
+        at_most(lines, MAX_ROWS, "lines")
+        at_most(max(lines * len(header.cells), self.text.count(header.delimiter)), _MAX_CELLS, "cells")
+        fits(lines * sum(map(len, header.cells)))
         return read_table(self.text, header)
 
     def columns(self, table: Table, option: str) -> list[int]:
@@ -93,7 +95,9 @@ class Source:
             place, self.where = [self.where] if self.where else [], ""
             errors = error.errors(include_url=False)[:20]
             # Pydantic's own words would name the model's class.
-            worded = [{**each, "msg": "must be an object"} if each["type"] == "model_type" else each for each in errors]
+            worded: list[Mapping[str, Any]] = [
+                {**each, "msg": "must be an object"} if each["type"] == "model_type" else each for each in errors
+            ]
             raise ValueError(explain({**each, "loc": [*place, *each["loc"]]} for each in worded)) from None
 
     def each(self, model: type[Model], items: Iterable[Any], path: str) -> Iterator[Model]:
@@ -132,3 +136,9 @@ class Source:
 def at_most(count: int, limit: int = MAX_RESULTS, what: str = "results") -> None:
     if count > limit:
         raise TooLargeError(f"is over the limit of {limit:,} {what}")
+
+
+def fits(characters: int) -> None:
+    """A short file can stand for a vast run, where one heading or parameter is repeated in every case."""
+    if characters > MAX_BYTES:
+        raise TooLargeError(f"is over the limit of {mebibytes(MAX_BYTES)} once each case is written out")

@@ -1,14 +1,16 @@
 """The CSV of Triton's perf_report: the x columns, then a column for each provider, with nothing to mark where."""
 
 import re
+import shlex
+from itertools import takewhile
 from pathlib import PurePath
 
-from ..numerals import is_number
+from ..numerals import is_missing, is_number
 from ..table import Table
 from ..units import split_heading
 from . import cells
 from .part import Figure, Part, result
-from .source import Source, at_most
+from .source import Source, at_most, fits
 
 
 def detects(source: Source) -> bool:
@@ -22,9 +24,12 @@ def detects(source: Source) -> bool:
 
 def read(source: Source) -> list[Part]:
     table = source.table(source.header)
+    if not table.rows:
+        return []
     keys, providers = _columns(source, table)
     at_most(len(table.rows) * len(providers))
     headings = table.header.cells
+    fits(len(providers) * sum(len(headings[at]) + len(row.cells[at]) for row in table.rows for at in keys))
     split = [split_heading(headings[at]) for at in providers]
     scales = [source.scale(headings[at], unit, name) for at, (name, unit) in zip(providers, split, strict=True)]
     name, results = _name(source), []
@@ -43,26 +48,44 @@ def read(source: Source) -> list[Part]:
 
 
 def _columns(source: Source, table: Table) -> tuple[list[int], list[int]]:
-    """The x columns and the providers. Where each provider has its unit in brackets, the rest are x columns."""
-    every, headings = cells.named_columns(table), table.header.cells
+    """The x columns and the providers. A column of text that follows the providers is somebody's remarks."""
+    every = cells.named_columns(table)
+    numeric = [at for at in every if all(is_missing(row.cells[at]) for row in table.rows) or _has_number(table, at)]
     keys, providers = source.columns(table, "keys"), source.columns(table, "values")
     if not keys and not providers:
-        providers = [at for at in every if all(split_heading(headings[at]))] or (every[1:] if len(every) == 2 else [])
-        # A column with no unit that follows a provider could be either.
-        if providers != every[-len(providers) :] and providers != every[: len(providers)]:
-            providers = []
-        keys = [at for at in every if at not in providers]
-    else:
-        keys = keys or [at for at in every if at not in providers]
-        providers = providers or [at for at in every if at not in keys]
-    if not keys or not providers:
-        whole = [at for at in every[:-1] if all(not re.search(r"\d[.,]0*[1-9]", row.cells[at]) for row in table.rows)]
-        example = ",".join(headings[at] for at in whole or every[:1])[:200]
-        raise ValueError(
-            f"the file does not say which columns are parameters and which are measured;"
-            f" list the parameters: perhaps {source.advice(keys=example if ' ' not in example else repr(example))}"
-        )
-    return keys, providers
+        providers = _evident_providers(table, every)
+    providers = providers or [at for at in numeric if keys and at not in keys]
+    remarks = [at for at in every if at not in numeric and providers and every[0] < min(providers) < at]
+    keys = keys or [at for at in every if at not in providers and at not in remarks]
+    if keys and providers:
+        return keys, providers
+    whole = takewhile(lambda at: not any(re.search(r"\d[.,]0*[1-9]", row.cells[at]) for row in table.rows), every[:-1])
+    example = ",".join(table.header.cells[at] for at in list(whole) or every[:1])[:200]
+    advice = {"keys": shlex.quote(example)}
+    if not source.options.unit and not split_heading(table.header.cells[every[-1]])[1]:
+        advice["unit"] = "UNIT"
+    raise ValueError(
+        "the file does not say which columns are parameters and which are measured;"
+        f" if {example} is all of the parameters, {source.advice(**advice)}"
+    )
+
+
+def _evident_providers(table: Table, every: list[int]) -> list[int]:
+    """Those with a unit in brackets, if they stand together and no other column could be one."""
+    if len(every) == 2 and not split_heading(table.header.cells[every[0]])[1]:
+        return every[1:]
+    marked = [at for at in every if all(split_heading(table.header.cells[at]))]
+    others = [at for at in every if at not in marked and _has_number(table, at)]
+    if not marked or any(
+        cells.stem_and_unit(table.header.cells[at])[1] or cells.looks_measured(table, at) for at in others
+    ):
+        return []
+    apart = all(at < marked[0] for at in others) or (marked[0] == every[0] and all(at > marked[-1] for at in others))
+    return marked if apart else []
+
+
+def _has_number(table: Table, column: int) -> bool:
+    return any(re.match(r"[+-]?([.,]?\d|inf$)", row.cells[column]) for row in table.rows)
 
 
 def _name(source: Source) -> str:

@@ -1,0 +1,99 @@
+import gzip
+import json
+
+import pytest
+
+from normwatch.core.errors import InputError, TooLargeError
+from normwatch.core.formats import READERS
+from normwatch.core.formats.options import Format
+from normwatch.core.run import Run
+from support.histories import document, sha
+from support.result_files import FILES, PLAIN, asv, encoded, imported, pytest_benchmark, read
+
+
+def test_every_format_has_a_reader_and_a_sample():
+    assert set(Format) == set(READERS) == set(FILES)
+
+
+@pytest.mark.parametrize("format", FILES)
+def test_a_format_is_detected_in_any_encoding(format):
+    text = encoded(FILES[format]).decode()
+    clean = imported(text, format=format).runs
+    windows = text.replace("\n", "\r\n")
+    for saved in (text, text.encode("utf-8-sig"), windows.encode("utf-16"), gzip.compress(windows.encode())):
+        assert imported(saved).runs == clean
+
+
+def test_several_files_make_one_run_where_one_says_it_was_measured():
+    [run] = imported(FILES["asv"], FILES["bencher"], FILES["junit"]).runs
+    assert (run.commit.sha, run.environment.title, len(run.results)) == (sha(1), "box (conda-py3.11)", 15)
+
+
+def test_runs_of_several_devices_get_ids_that_do_not_depend_on_order():
+    files = FILES["liger"], FILES["nvbench"], FILES["bencher"]
+    for order in (files, files[::-1]):
+        ids = {run.environment.device: run.id for run in imported(*order, id="ci-7").runs}
+        assert ids == {"A100": "ci-7-a100", "H100": "ci-7-h100", "unspecified": "ci-7-unspecified"}
+    alike = "device,name,time_ms\nA 1,a,1\nA-1,a,1\n"
+    assert len({run.id for run in imported(alike, id="x" * 200).runs}) == 2
+
+
+def test_a_device_option_renames_one_device_and_never_mixes_two():
+    assert imported(FILES["asv"], device="mine").runs[0].environment.device == "mine"
+    several = imported(FILES["nvbench"], device="mine")
+    assert [run.environment.device for run in several.runs] == ["A100", "H100"]
+    assert "--device does not apply" in several.notes[0]
+
+
+KEPT = document(2, [1], id="kept", suite="checks", shards=3, shard=2, build={"ok": False, "log": "no"})
+KEPT["commit"] |= {"ancestors": [{"sha": sha(1), "parents": [sha(0)]}], "pull_request": 4, "base": sha(0)}
+
+
+def test_run_documents_pass_unchanged_under_their_own_ids():
+    other = document(2, [1], id="other")
+    assert imported(KEPT, other, KEPT).runs == [Run.model_validate(KEPT), Run.model_validate(other)]
+    assert imported([KEPT, other]).runs == imported(KEPT, other).runs
+
+
+def test_options_override_a_run_document():
+    [run] = imported(KEPT, id="new", branch="topic", parent=[sha(0)], device="B200", shards=4, shard=1).runs
+    assert (run.id, run.commit.branch, run.commit.parents, run.commit.pull_request) == ("new", "topic", [sha(0)], 4)
+    assert (run.environment.title, run.shards, run.shard) == ("B200 (cuda)", 4, 1)
+    assert imported(KEPT, commit=sha(9)).runs[0].commit.parents == [sha("parent")]
+    assert read({"results": [{"name": "a"}]}, device="H100") == {"H100 a": {}}
+
+
+def test_files_of_several_commits_stay_apart():
+    files = asv(1, time_a=[[1.0]]), asv(2, time_a=[[2.0]])
+    assert [run.commit.sha for run in imported(*files).runs] == [sha(1), sha(2)]
+    with pytest.raises(InputError, match="2 commits, and --commit cannot be for all"):
+        imported(*files, commit=sha(3))
+    with pytest.raises(InputError, match="2 commits"):
+        imported(*files, pytest_benchmark())
+
+
+def test_one_metric_in_two_units_is_refused():
+    with pytest.raises(InputError, match='"latency" comes in more than one unit'):
+        imported("name,time_ms\na,1\n", "name,metric,value,unit\na,latency,1,GB/s\n")
+
+
+def test_a_shard_needs_its_count():
+    with pytest.raises(InputError, match="--shard must be between 1 and --shards"):
+        imported(PLAIN, shard=2)
+
+
+HUGE = {
+    "nesting": (lambda: "[" * 100_000, InputError, "nested over 200 levels"),
+    "objects": (lambda: "[" + "{}," * 4_000_000 + "{}]", TooLargeError, "4,000,000 objects"),
+    "results": (lambda: json.dumps([0] * 200_001), TooLargeError, "200,000 results"),
+    "lines": (lambda: PLAIN + "\n" * 1_000_000, TooLargeError, "1,000,000 lines"),
+    "combinations": (lambda: asv(time_a=[None, [["1", "2"]] * 60]), TooLargeError, "200,000 results"),
+    "parameters": (lambda: asv(time_a=[None, [["1", "2" * 1999]] * 17]), TooLargeError, "each case is written out"),
+}
+
+
+@pytest.mark.parametrize("what", HUGE)
+def test_absurd_sizes_are_refused(what):
+    make, kind, message = HUGE[what]
+    with pytest.raises(kind, match=message):
+        imported(make())
