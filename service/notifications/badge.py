@@ -12,13 +12,14 @@ from ..models import Alert, Judgement, Project, Run
 _LABEL = "normwatch"
 # Dark enough for white text.
 _GREEN, _RED, _AMBER, _GREY = "#2c7a39", "#c62828", "#9a6700", "#6a6a6a"
-# In pixels. The text is stretched to fit, so the viewer's font does not matter.
-_LETTER, _PADDING = 6.6, 6
+# In pixels, near enough to Verdana's. The text is stretched to fit, whatever the viewer's font.
+_WIDTHS = dict.fromkeys("il", 3.0) | dict.fromkeys("frt ", 4.2) | dict.fromkeys("cs", 5.8) | dict.fromkeys("mw", 10.0)
+_LETTER, _PADDING = 6.8, 6
 
 
 def of_branch(session: Session, project: Project, branch: str | None) -> str:
     text, colour = _state(session, project, branch or project.default_branch)
-    left, right = (round(len(each) * _LETTER) + 2 * _PADDING for each in (_LABEL, text))
+    left, right = _width(_LABEL), _width(text)
     return f"""\
 <svg xmlns="http://www.w3.org/2000/svg" width="{left + right}" height="20" role="img" aria-label="{_LABEL}: {text}">
 <title>{_LABEL}: {text}</title>
@@ -32,6 +33,10 @@ def of_branch(session: Session, project: Project, branch: str | None) -> str:
 </g>
 </svg>
 """
+
+
+def _width(text: str) -> int:
+    return round(sum(_WIDTHS.get(letter, _LETTER) for letter in text)) + 2 * _PADDING
 
 
 def _state(session: Session, project: Project, branch: str) -> tuple[str, str]:

@@ -1,7 +1,7 @@
 """Notes what has changed, in the transaction that changes it. Nothing here renders or sends."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from ...core.words import SLOWDOWN
 from ..graph import Graph
 from ..judging.verdicts import EXCUSED, STANDS, Updated
-from ..models import Alert, AlertEvent, Commit, Environment, Finding, Judgement, Project, Run, among, now
+from ..models import Alert, AlertEvent, Environment, Finding, Judgement, Project, Run, among, now
 from .models import Channel, Notice
 from .records import NoticeState, Topic
 
@@ -40,18 +40,23 @@ def note_changes(
     # Imported here, since the notifiers read reports, which are made by the code that calls this.
     from .notifiers import topics_of
 
-    commits = _commits(session, project, verdicts)
+    commits = _commits(session, project, graph, verdicts)
     alerts = _alerts(session, project, graph) | {str(id): _Subject("deleted", now(), None) for id in deleted_alerts}
+    last = _last_marks(session, channels, [*commits, *alerts])
+    new: list[dict[str, object]] = []
     for channel in channels:
         since = max(channel.created_at, now() - RECENT)
         landed = _landed(graph) if channel.default_branch_only else graph.nodes
-        for topic in topics_of(channel):
-            marks = {
-                name: each.mark
-                for name, each in (alerts if topic is Topic.ALERT else commits).items()
-                if each.at >= since and (each.sha is None or each.sha in landed)
-            }
-            _add(session, channel, topic, marks)
+        new += [
+            {"channel_id": channel.id, "topic": topic, "subject": name, "mark": each.mark, "state": NoticeState.PENDING}
+            for topic in topics_of(channel)
+            for name, each in (alerts if topic is Topic.ALERT else commits).items()
+            if each.at >= since
+            and (each.sha is None or each.sha in landed)
+            and each.mark != last.get((channel.id, topic, name))
+        ]
+    if new:
+        session.execute(insert(Notice), new)
 
 
 def backlog(session: Session) -> int:
@@ -71,19 +76,23 @@ def _landed(graph: Graph) -> set[str]:
     return {sha for tip in tips for sha in graph.ancestors(tip)}
 
 
-def _add(session: Session, channel: Channel, topic: Topic, marks: Mapping[str, str]) -> None:
-    subjects = list(marks)
-    last: dict[str, str] = {}
-    query = select(Notice.subject, Notice.mark).filter_by(channel_id=channel.id, topic=topic).order_by(Notice.id)
-    for start in range(0, len(subjects), _SUBJECTS_AT_ONCE):
-        rows = session.execute(query.where(Notice.subject.in_(subjects[start : start + _SUBJECTS_AT_ONCE])))
-        last |= {subject: mark for subject, mark in rows if mark}
-    same = {"channel_id": channel.id, "topic": topic, "state": NoticeState.PENDING}
-    if new := [same | {"subject": name, "mark": mark} for name, mark in marks.items() if last.get(name) != mark]:
-        session.execute(insert(Notice), new)
+def _last_marks(
+    session: Session, channels: Sequence[Channel], subjects: Sequence[str]
+) -> dict[tuple[int, str, str], str]:
+    """By channel, topic and subject."""
+    query = select(Notice.channel_id, Notice.topic, Notice.subject, Notice.mark).order_by(Notice.id)
+    query = query.where(among(Notice.channel_id, (channel.id for channel in channels)))
+    return {
+        (channel_id, topic, subject): mark
+        for start in range(0, len(subjects), _SUBJECTS_AT_ONCE)
+        for channel_id, topic, subject, mark in session.execute(
+            query.where(Notice.subject.in_(subjects[start : start + _SUBJECTS_AT_ONCE]))
+        )
+        if mark
+    }
 
 
-def _commits(session: Session, project: Project, verdicts: Updated) -> dict[str, _Subject]:
+def _commits(session: Session, project: Project, graph: Graph, verdicts: Updated) -> dict[str, _Subject]:
     """Those with the oldest results first."""
     ids, marks = verdicts.commit_ids, defaultdict(list)
     judgements = select(Judgement.commit_id, Judgement.verdict, Judgement.reason).order_by(Judgement.environment_id)
@@ -92,8 +101,7 @@ def _commits(session: Session, project: Project, verdicts: Updated) -> dict[str,
     findings = select(Finding.commit_id, func.count()).where(among(Finding.commit_id, ids), STANDS, ~EXCUSED)
     for id, count in session.execute(findings.group_by(Finding.commit_id)):
         marks[id].append(f"findings:{count}")
-    runs = _last_runs(session, project, ids)
-    shas = dict(session.execute(select(Commit.id, Commit.sha).where(among(Commit.id, runs))).all())
+    runs, shas = _last_runs(session, project, ids), graph.shas
     return {
         shas[id]: _Subject(" ".join([f"run:{run}", *marks[id]]), now() if id in verdicts.overturned else at, shas[id])
         for id, (run, at) in sorted(runs.items(), key=lambda item: item[1])

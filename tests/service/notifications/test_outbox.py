@@ -3,7 +3,6 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from datetime import timedelta
 from email.utils import format_datetime
 from itertools import pairwise
@@ -12,7 +11,6 @@ import pytest
 
 from normwatch.core.run import Run
 from normwatch.service import ingest, project_settings, projects
-from normwatch.service.database import Database
 from normwatch.service.notifications import github as github_notifier
 from normwatch.service.notifications import news, outbox, wire
 from normwatch.service.notifications.delivery import deliver_pending
@@ -81,16 +79,14 @@ def test_old_notices_are_dropped_and_their_commits_not_announced_again(world, gi
     assert (world.notices(), len(github.writes)) == (1, 3)
 
 
-def test_servers_that_share_a_database_send_each_notice_once(any_world, database_url, receiver):
+def test_pollers_that_race_for_a_channel_send_each_notice_once(any_world, receiver):
     any_world.connect(receiver)
     any_world.send(*line([1.0, "nan"]))
     together = threading.Barrier(3)
 
     def serve(_):
-        with closing(Database(database_url)) as own:
-            together.wait(60)
-            for sender in deliver_pending(own):
-                sender.join()
+        together.wait(60)
+        any_world.poll()
 
     with ThreadPoolExecutor(3) as servers:
         list(servers.map(serve, range(3)))
