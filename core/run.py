@@ -14,6 +14,7 @@ from pydantic import (
     StrictBool,
     StrictInt,
     StringConstraints,
+    WithJsonSchema,
     model_validator,
 )
 
@@ -52,7 +53,9 @@ def _full_sha(text: str) -> str:
     return text.lower()
 
 
-Sha = Annotated[str, AfterValidator(_full_sha)]
+Sha = Annotated[
+    str, AfterValidator(_full_sha), WithJsonSchema({"type": "string", "pattern": "^([0-9a-fA-F]{40}|[0-9a-fA-F]{64})$"})
+]
 
 
 def _listed(most: int) -> Any:
