@@ -44,7 +44,9 @@ def cache_folder() -> Path:
 
 def environment_without_secrets() -> dict[str, str]:
     """The environment for code under test."""
-    secret = ("NORMWATCH_TOKEN", "NORMWATCH_DATABASE_URL", "NORMWATCH_BROKER_URL", "NORMWATCH_SERVER")
+    secret = {
+        f"NORMWATCH_{name}" for name in ("TOKEN", "DATABASE_URL", "BROKER_URL", "SERVER", "NOTIFY_SECRET", "NOTIFY_URL")
+    }
     return {name: value for name, value in os.environ.items() if name not in secret}
 
 
