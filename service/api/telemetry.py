@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator
+from datetime import timedelta
 from http import HTTPMethod
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
@@ -18,8 +19,7 @@ from ...core.jobs import JobState
 from ..database import Database
 from ..fleet.models import Job
 from ..models import Environment, now
-from ..notifications.models import Notice
-from ..notifications.records import NoticeState
+from ..notifications import outbox
 from .access import PREFIX
 
 _log = logging.getLogger("normwatch.requests")
@@ -106,20 +106,16 @@ class _Backlogs(Collector):
 
 
 def _backlogs(session: Session) -> Iterator[GaugeMetricFamily]:
-    for name, table, states, waiting in (
-        ("jobs", Job, JobState, JobState.QUEUED),
-        ("notifications", Notice, (NoticeState.PENDING, NoticeState.FAILED), NoticeState.PENDING),
-    ):
-        query = select(table.state, func.count()).where(table.state.in_(list(states))).group_by(table.state)
-        counts = dict(session.execute(query).tuples().all())
-        gauge = GaugeMetricFamily(f"normwatch_{name}", f"The {name} in each state.", labels=["state"])
-        for state in states:
-            gauge.add_metric([state.value], counts.get(state.value, 0))
-        yield gauge
-        due = select(func.min(table.due_at)).where(table.state == waiting)
-        seconds = max((now() - oldest).total_seconds(), 0) if (oldest := session.scalar(due)) else 0
-        yield GaugeMetricFamily(f"normwatch_{name}_overdue_seconds", "The longest wait past being due.", value=seconds)
-    behind = select(func.count()).where(Environment.judged_revision > Environment.reviewed_revision)
-    yield GaugeMetricFamily(
-        "normwatch_unreviewed_environments", "Those whose history awaits review.", value=session.scalar(behind)
-    )
+    counts = dict(session.execute(select(Job.state, func.count()).group_by(Job.state)).all())
+    jobs = GaugeMetricFamily("normwatch_jobs", "Jobs in each state.", labels=["state"])
+    for state in JobState:
+        jobs.add_metric([state.value], counts.get(state.value, 0))
+    yield jobs
+    due = session.scalar(select(func.min(Job.due_at)).where(Job.state == JobState.QUEUED))
+    waited = max((now() - due).total_seconds(), 0) if due else 0
+    yield GaugeMetricFamily("normwatch_job_wait_seconds", "How long the oldest queued job has been due.", waited)
+    yield GaugeMetricFamily("normwatch_outbox_backlog", "Notifications due or being retried.", outbox.backlog(session))
+    failed = outbox.failed_since(session, now() - timedelta(days=1))
+    yield GaugeMetricFamily("normwatch_outbox_failed", "Notifications given up in the last day.", failed)
+    behind = session.scalar(select(func.count()).where(Environment.judged_revision > Environment.reviewed_revision))
+    yield GaugeMetricFamily("normwatch_unreviewed_environments", "Environments whose history awaits review.", behind)

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from fnmatch import fnmatchcase
+from typing import Any
 
 from sqlalchemy import ColumnElement, delete, exists, func, insert, select, update
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from ...core.jobs import UNFINISHED
 from ...core.words import SLOWDOWN
@@ -79,7 +80,7 @@ def _dead_commits(session: Session, project: Project, graph: Graph, policy: Poli
     if not graph.mainline:
         return set()  # with the default branch unknown, any branch might be it
 
-    def shas(column: ColumnElement[int | None], *where: ColumnElement[bool]) -> set[str]:
+    def shas(column: InstrumentedAttribute[Any], *where: ColumnElement[bool]) -> set[str]:
         return {graph.shas[id] for id in session.scalars(select(column).where(*where).distinct()) if id in graph.shas}
 
     attempted = shas(Run.commit_id, Run.project_id == project.id)
@@ -99,8 +100,8 @@ def _dead_commits(session: Session, project: Project, graph: Graph, policy: Poli
     kept |= shas(Alert.commit_id, Alert.project_id == project.id) | shas(Finding.fixed_by_id)
     kept.update(session.scalars(select(Alert.resolved_by).filter_by(project_id=project.id)))
     # It takes several commits in a row to show that a slowdown has gone.
-    for sha in filter(graph.on_side, shas(Finding.fixed_by_id, Finding.kind == SLOWDOWN)):
-        kept |= graph.descendants(sha)
+    for fix in shas(Finding.fixed_by_id, Finding.kind == SLOWDOWN):
+        kept |= graph.descendants(fix) if graph.on_side(fix) else set()
     for sha in reversed(graph.in_order(graph.nodes)):
         if sha in kept:
             kept.update(graph.parents(sha))
