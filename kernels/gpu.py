@@ -1,4 +1,4 @@
-"""The cuda device. Every call into CuPy, but for compiling, is in this file."""
+"""The cuda device. Every call into CuPy is in this file."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ..core.errors import UnavailableError
-from . import nvrtc, signature
+from . import libnvrtc, nvrtc, signature
 from .device import DEFAULT_SHARED_BYTES, POISON, Array, Conditions, Limits, Overrun, Shape, Source
 
 # On each side of a buffer. A multiple of 512, which keeps the pool's alignment.
@@ -45,7 +45,7 @@ class Gpu:
         try:
             import cupy
         except ImportError:
-            raise UnavailableError(f"the cuda device needs CuPy; {nvrtc.INSTALL_HINT}") from None
+            raise UnavailableError(f"the cuda device needs CuPy; {libnvrtc.INSTALL_HINT}") from None
         self.cupy = cupy
         # With no driver at all, CuPy's own message blames an old one.
         if not cupy.cuda.runtime.driverGetVersion():

@@ -3,19 +3,19 @@
 CuPy's own compile step is avoided: it forces flush-to-zero, and its cache ignores included headers.
 """
 
+import importlib.util
 import re
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..core.errors import BuildError, UnavailableError
-from . import signature
+from . import libnvrtc, signature
 from .build_cache import built
 from .device import Source
 from .headers import standard_folder
 from .options import include_folders
 
-INSTALL_HINT = 'install normwatch with its "cuda12" or "cuda13" extra, to match the driver'
 _INCLUDE = re.compile(r'^\s*#\s*include\s*(?:["<]([^">]+)[">])?', re.MULTILINE)
 
 
@@ -32,13 +32,7 @@ class Cubin:
 
 
 def version() -> str:
-    try:
-        from cupy.cuda import nvrtc
-
-        major, minor = nvrtc.getVersion()
-    except (ImportError, RuntimeError):
-        raise UnavailableError(f"CuPy or NVRTC is not installed; {INSTALL_HINT}") from None
-    return f"{major}.{minor}"
+    return "{}.{}".format(*libnvrtc.version())
 
 
 def installed() -> bool:
@@ -53,7 +47,9 @@ def compile_kernel(source: Source, name: str, architecture: str) -> Cubin:
     expression = name if name in source.name_expressions else ""
     # The headers stand in for the folders that hold them, which differ from checkout to checkout.
     others = [option for option in source.options if not option.startswith("-I")]
-    ingredients = [version(), standard_folder().name, architecture, source.code, expression, *others, *_headers(source)]
+    # NVRTC does not tell its patch release, which can change the code that it makes.
+    compiler = [version(), str(libnvrtc.location().stat().st_size), standard_folder().name]
+    ingredients = [*compiler, architecture, source.code, expression, *others, *_headers(source)]
     folder = built(ingredients, lambda folder: _compile(source, expression, architecture, folder))
     symbol, ptx, log = ((folder / file).read_text() for file in ("symbol", "ptx", "log"))
     return Cubin(folder / "kernel.cubin", symbol or name, ptx, log)
@@ -77,38 +73,28 @@ def _headers(source: Source) -> list[str]:
 
 
 def _compile(source: Source, expression: str, architecture: str, folder: Path) -> None:
-    import cupy
     from cuda.pathfinder import find_nvidia_header_directory
-    from cupy.cuda import nvrtc
 
-    cccl = Path(cupy.__file__).parent / "_core/include/cupy/_cccl"
-    includes = [
-        standard_folder(),
-        find_nvidia_header_directory("cudart"),
-        *(cccl / part for part in ("cub", "thrust", "libcudacxx")),
-    ]
+    includes = [standard_folder(), find_nvidia_header_directory("cudart")]
+    if (cupy := importlib.util.find_spec("cupy")) and cupy.origin:
+        cccl = Path(cupy.origin).parent / "_core/include/cupy/_cccl"
+        includes += [cccl / part for part in ("cub", "thrust", "libcudacxx")]
     options = [f"-arch={architecture}", "--ptxas-options=-v", *source.options]
     options += [f"-I{include}" for include in includes if include]
     if not any(option.lstrip("-").startswith("std") for option in source.options):
         options.append("--std=c++17")
-    if tuple(nvrtc.getVersion()) >= (12, 9):  # from here NVRTC has a cache, and a hit has no log
+    if libnvrtc.version() >= (12, 9):  # from here NVRTC has a cache, and a hit has no log
         options.append("--no-cache")
-    program = nvrtc.createProgram(source.code, "kernel.cu", [], [])
-    try:
+    with libnvrtc.program(source.code, "kernel.cu") as program:
         if expression:
-            nvrtc.addNameExpression(program, expression)
-        try:
-            nvrtc.compileProgram(program, options)
-        except nvrtc.NVRTCError:
-            log = nvrtc.getProgramLog(program)
-            raise BuildError(f"the CUDA source does not compile: {first_error(log)}", log) from None
-        ptx = nvrtc.getPTX(program)
-        (folder / "kernel.cubin").write_bytes(nvrtc.getCUBIN(program))
-        (folder / "ptx").write_bytes(ptx if isinstance(ptx, bytes) else ptx.encode())
-        (folder / "symbol").write_text(nvrtc.getLoweredName(program, expression) if expression else "")
-        (folder / "log").write_text(nvrtc.getProgramLog(program))
-    finally:
-        nvrtc.destroyProgram(program)
+            program.instantiate(expression)
+        compiled, log = program.compile(options), program.text("ProgramLog")
+        if not compiled:
+            raise BuildError(f"the CUDA source does not compile: {first_error(log)}", log)
+        (folder / "kernel.cubin").write_bytes(program.output("CUBIN"))
+        (folder / "ptx").write_text(program.text("PTX"))
+        (folder / "symbol").write_text(program.symbol_of(expression) if expression else "")
+        (folder / "log").write_text(log)
 
 
 def first_error(log: str) -> str:
