@@ -6,6 +6,7 @@ The history is made up, and its times are nobody's measurements. A database that
 """
 
 import argparse
+import gc
 import hashlib
 import itertools
 import statistics
@@ -141,6 +142,7 @@ def main():
         build(database, arguments.cases, arguments.commits)
         client, statements, met = TestClient(create_app(database)), [], True
         event.listen(database.engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
+        gc.freeze()  # as `normwatch serve` does
         print("| page | median ms | slowest ms | CPU ms | kB | queries |\n| --- | --- | --- | --- | --- | --- |")
         for name, path in pages(database, arguments.commits).items():
             client.get(path)  # compiles its templates

@@ -60,16 +60,19 @@ def case_page(
         return _history_table(points, curve, key, chosen)
 
     results = documents.results_of(view, chosen.id, sha, case.id)
-    by_commit = {baseline: documents.results_of(view, chosen.id, baseline, case.id)} if baseline and key else {}
-    samples = {at: _samples(own, key) for at, own in (by_commit | {sha: results}).items()}
     # Of repeated runs, the one that failed has the most to show.
     result = max(results, key=lambda each: len(each.flags), default=None)
     trace = result.trace if result else []
+    old_results = documents.results_of(view, chosen.id, baseline, case.id) if baseline and (key or trace) else []
+    old_trace = old_results[0].trace if old_results else []
+    samples = {at: _samples(own, key) for at, own in ((baseline, old_results), (sha, results)) if at}
     if download == "samples":
         rows = ((chosen.title, at, key and key.unit, value) for at, values in samples.items() for value in values)
         return rendering.download("samples", "environment commit unit value", rows)
     if download == "trace":
-        return rendering.download("trace", "step loss drift", ((each.step, each.loss, each.drift) for each in trace))
+        traces = ((baseline, old_trace), (sha, trace))
+        steps = ((at, each.step, each.loss, each.drift) for at, own in traces for each in own)
+        return rendering.download("trace", "commit step loss drift", steps)
 
     past = view.graph.ancestors(sha)
     standing = [each for each in findings if each.introduced_by in past and each.fixed_by not in past]
@@ -111,7 +114,9 @@ def case_page(
         scores=figures.scores(points, links, sha),
         samples=figures.samples(names, key.unit) if key else None,
         sampled={at: len(values) for at, values in samples.items()},
-        training={field: figures.training(trace, failed_steps, field) for field in ("loss", "drift") if trace},
+        training={
+            field: figures.training(trace, old_trace, failed_steps, field) for field in ("loss", "drift") if trace
+        },
     )
 
 

@@ -70,8 +70,8 @@ def commit_page(
         return _changes_table(matching, before, chosen)
 
     id_of = _Lookup({(case.target, case.label): id for id, case in view.cases.items()})
-    every_series = {series._replace(case_id=0) for each in results.values() for series in each.values}
-    metrics = list(dict.fromkeys(series.metric for series in sorted(every_series, key=main_first)))
+    by_metric = {series.metric: series for each in results.values() for series in each.values}
+    metrics = [series.metric for series in sorted(by_metric.values(), key=main_first)]
     metric = metric if metric in metrics else next(iter(metrics), "")
     flags = [each for each in findings if each.kind != SLOWDOWN]
     slowdowns = [each for each in findings if each.kind == SLOWDOWN]

@@ -1,9 +1,10 @@
 """Lays cases out by shape and dtype. The maps are tables of links, which a keyboard and a screen reader can use."""
 
 import math
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ..core.case import parse_shape
 from ..core.words import DType
@@ -15,11 +16,11 @@ from .units import change, scaled
 # They keep a page under 1 MB. The worst cells are the ones kept.
 _MOST_CELLS, _MOST_TILES, _MOST_MAPS, _MOST_DTYPES = 1500, 200, 60, 12
 # The changes at which a cell's colour deepens.
-_SHADES = (0.03, 0.1, 0.3)
+_SHADES = [math.log1p(each) for each in (0.03, 0.1, 0.3)]
 _ORDER = ["forward", "backward", "train", *DType]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Cell:
     case: CaseInfo
     # Lower is worse. Below zero, it needs attention.
@@ -27,8 +28,6 @@ class Cell:
     style: str
     text: str
     title: str
-    # A cell stands for every case of its shape and dtype, and leads to the worst.
-    cases: int = 1
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,9 @@ class HeatMap:
     dtypes: list[str]
     cells: dict[tuple[str, str], Cell]
     flagged: int
+
+    def row(self, dtype: str, shapes: Iterable[str]) -> list[Cell | None]:
+        return [self.cells.get((shape, dtype)) for shape in shapes]
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ def of_change(
         text = change(ratio) if ratio else "n/a"
         if case.id in slower:
             return Cell(case, -1 - abs(worse), "new", f"✕ {text}", f"slowdown, {title}")
-        shade = sum(abs(worse) >= math.log1p(each) for each in _SHADES)
+        shade = bisect(_SHADES, abs(worse))
         return Cell(case, 1 - math.tanh(worse), f"{'worse' if worse > 0 else 'better'}{shade}", text, title)
 
     return _laid_out(
@@ -103,7 +105,10 @@ def _laid_out(cells: Iterable[Cell]) -> HeatMaps:
     grids: dict[tuple[str | None, str, str], dict[tuple[str, str], Cell]] = {}
     for at, ((target, name, pass_, shape, dtype), own) in enumerate(slots.items()):
         if at < _MOST_CELLS and ((target, name, pass_) in grids or len(grids) < _MOST_MAPS):
-            grids.setdefault((target, name, pass_), {})[shape, dtype] = replace(own[0], cases=len(own))
+            # A cell stands for every case of its shape and dtype, and leads to the worst.
+            others = f"; the worst of {len(own)} cases" * (len(own) > 1)
+            own[0].title = f"{shape[:24]} {dtype[:24]}: {own[0].title}{others}"
+            grids.setdefault((target, name, pass_), {})[shape, dtype] = own[0]
         else:
             left_out += len(own)
     maps = [

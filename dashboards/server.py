@@ -1,5 +1,6 @@
 """Serves the API and the pages together."""
 
+import gc
 import ipaddress
 import socket
 import sys
@@ -57,4 +58,6 @@ def serve(database: Database, listener: socket.socket, landing: str, link: str |
         else "Sign in with a project's token, or with the link that `normwatch sign-in` prints."
     )
     print(f"Serving {address}{landing} (Ctrl-C stops it)\n{invitation}", flush=True)
+    # Or a page that makes many objects would set off a collection that walks all that SciPy has imported.
+    gc.freeze()
     server.run([listener])

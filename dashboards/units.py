@@ -6,22 +6,24 @@ from datetime import datetime
 from ..core.text import plural
 from ..service.models import now
 
-_TIMES = ((1.0, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns"))
 _PREFIXES = ((1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, ""))
 # Units that take a prefix. Any other, such as "GB/s" or "registers", is left as it came.
 _PREFIXED = {"B": "B", "bytes": "B", "B/s": "B/s", "bytes/s": "B/s", "FLOP/s": "FLOP/s", "Hz": "Hz"}
+_SCALES = {
+    "s": [(1.0, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns")],
+    **{unit: [(size, prefix + name) for size, prefix in _PREFIXES] for unit, name in _PREFIXED.items()},
+}
 _SPANS = (("year", 365 * 86400), ("month", 30 * 86400), ("day", 86400), ("hour", 3600), ("minute", 60))
 
 
 def scale_for(value: float, unit: str) -> tuple[float, str]:
     """What to divide by, and the unit that results."""
-    if unit == "s":
-        scales = list(_TIMES)
-    elif unit in _PREFIXED:
-        scales = [(size, prefix + _PREFIXED[unit]) for size, prefix in _PREFIXES]
-    else:
+    if not value or unit not in _SCALES:
         return 1.0, unit
-    return next((each for each in scales if abs(value) >= each[0] * 0.9995), scales[-1] if value else (1.0, unit))
+    for size, name in _SCALES[unit]:
+        if abs(value) >= size * 0.9995:
+            return size, name
+    return _SCALES[unit][-1]
 
 
 def scaled(value: float, unit: str = "") -> str:

@@ -83,7 +83,7 @@ def samples(by_name: Mapping[str, Sequence[float]], unit: str) -> Figure | None:
             shown = [shown[step * (len(shown) - 1) // (_SAMPLES - 1)] for step in range(_SAMPLES)]
         color = "var(--accent)" if at == len(by_name) - 1 else "var(--muted)"
         style = {"marker": {"color": color, "size": 5, "opacity": 0.7}, "line": {"color": color, "width": 1.5}}
-        spread = {"boxpoints": "all", "jitter": 0.7, "pointpos": 0, "hoveron": "points"}
+        spread = {"boxpoints": "all", "jitter": 0.7, "pointpos": 0, "hoveron": "points", "fillcolor": "var(--inset)"}
         texts = [hover(scaled(value, unit)) for value in shown]
         traces.append(
             {"type": "box", "name": plain(name), "x": divided(shown, size), "hovertext": texts} | style | spread
@@ -91,27 +91,34 @@ def samples(by_name: Mapping[str, Sequence[float]], unit: str) -> Figure | None:
     return figure(250, traces, xaxis=xaxis, yaxis={"type": "category", "autorange": "reversed"}, showlegend=False)
 
 
-def training(trace: Sequence[TrainStep], failed_steps: Sequence[int], field: str) -> Figure | None:
+def training(
+    trace: Sequence[TrainStep], baseline: Sequence[TrainStep], failed_steps: Sequence[int], field: str
+) -> Figure:
     """`field` is "loss" or "drift". A step with no finite value is marked too."""
-    if not trace:
-        return None
-    trace = trace[:: math.ceil(len(trace) / 1000)]
-    values = divided((getattr(step, field) for step in trace), 1)
-    texts = [
-        hover(f"step {step.step}", f"{field} {'not finite' if value is None else scaled(value)}")
-        for step, value in zip(trace, values, strict=True)
-    ]
-    line = _line(field, values, texts, [""] * len(trace)) | {"x": [step.step for step in trace]}
-    bad = [at for at, step in enumerate(trace) if step.step in failed_steps or values[at] is None]
+    line, old = _steps("this commit", trace, field), _steps("baseline", baseline, field)
+    old |= {"mode": "lines", "line": {"color": "var(--muted)", "width": 1.5, "dash": "dot"}}
+    values, steps = line["y"], line["x"] + old["x"]
+    bad = [at for at, step in enumerate(line["x"]) if step in failed_steps or values[at] is None]
     top = max((value for value in values if value is not None), default=1) if field == "loss" else 1
     failures = picked(line, bad) | {"y": [top if values[at] is None else values[at] for at in bad]}
     return figure(
         220,
-        [line, marks("failure", "x", "fail") | failures],
-        xaxis={"tickprefix": "step ", "showgrid": False, "dtick": max((trace[-1].step - trace[0].step) // 5, 1)},
-        yaxis=_bounded_axis(values) if field == "drift" else {},
+        [old, line, marks("failure", "x", "fail") | failures],
+        xaxis={"tickprefix": "step ", "showgrid": False, "dtick": max((max(steps) - min(steps)) // 4, 1)},
+        yaxis=(_bounded_axis(values + old["y"]) if field == "drift" else {}) | {"title": {"text": field}},
         shapes=[_bound()] if field == "drift" else [],
     )
+
+
+def _steps(name: str, trace: Sequence[TrainStep], field: str) -> Figure:
+    """A long trace is thinned from its end, which is where it failed."""
+    trace = trace[:: -(math.ceil(len(trace) / _SAMPLES) or 1)][::-1]
+    values = divided((getattr(step, field) for step in trace), 1)
+    texts = [
+        hover(f"{name}, step {step.step}", f"{field} {'not finite' if value is None else scaled(value)}")
+        for step, value in zip(trace, values, strict=True)
+    ]
+    return _line(name, values, texts, [""] * len(trace)) | {"x": [step.step for step in trace]}
 
 
 def _line(name: str, values: list[float | None], texts: list[str], links: Sequence[str]) -> Figure:
@@ -143,7 +150,7 @@ def _band(band: Sequence[tuple[float, float] | None], size: float) -> Figure:
 def _bounded_axis(values: Sequence[float | None]) -> Figure:
     """Linear from 0 while all is near the bound of 1."""
     if (most := max((value for value in values if value), default=0)) > 20:
-        return {"type": "log", "exponentformat": "power", "autorangeoptions": {"include": [0.5]}}
+        return {"type": "log", "exponentformat": "SI", "autorangeoptions": {"include": [0.5]}}
     return {"range": [-0.06 * max(most, 1), 1.2 * max(most, 1)]}
 
 

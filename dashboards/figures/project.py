@@ -8,6 +8,10 @@ from .parts import Figure, commit_axis, commit_hover, divided, figure, marks, pi
 
 # The axis spans at least this much to each side of 1, so that noise does not look like an event.
 _LEAST_SPAN = 0.05
+_HATCHED = {
+    "color": "var(--edge)",
+    "pattern": {"shape": "/", "size": 5, "fillmode": "overlay", "fgcolor": "var(--muted)"},
+}
 
 
 def overall_latency(rows: Sequence[CommitRow], links: Sequence[str], caution: str) -> Figure | None:
@@ -42,7 +46,7 @@ def failing_cases(rows: Sequence[CommitRow], links: Sequence[str]) -> Figure | N
         "hovertext": [commit_hover(row.commit, _findings(row)) for row in rows],
         "customdata": list(links),
     }
-    old = {"name": "already failing", "y": [row.still_failing for row in rows], "marker": {"color": "var(--edge)"}}
+    old = {"name": "already failing", "y": [row.still_failing for row in rows], "marker": _HATCHED}
     new = {"name": "newly failing", "y": [row.newly_failing for row in rows], "marker": {"color": "var(--fail)"}}
     return figure(
         250,

@@ -52,7 +52,11 @@ def timings_by_kernel(a: Side, b: Side, wanted: Callable[[CaseInfo], bool]) -> d
 def latency(timings: Sequence[Timing], link: Callable[[Timing], str]) -> Figure:
     size, yaxis = value_axis((each.seconds for each in timings), "s")
     times = [each.seconds for each in timings]
-    scale = {"type": "log", "dtick": "D2"} if max(times) > 20 * min(times) else {"rangemode": "tozero"}
+    scale = (
+        {"type": "log", "dtick": "D2", "minorloglabels": "complete"}
+        if max(times) > 20 * min(times)
+        else {"rangemode": "tozero"}
+    )
     traces = _traces(timings, lambda each: each.seconds / size, link)
     return figure(320, traces, xaxis=_width_axis(timings), yaxis=yaxis | scale)
 
@@ -61,13 +65,15 @@ def bandwidth(timings: Sequence[Timing], link: Callable[[Timing], str]) -> Figur
     if not (timings := [each for each in timings if each.bandwidth]):
         return None
     rates = {each.letter: rate for each in timings if (rate := each.side.traffic.copy_rate)}
+    if len(set(rates.values())) == 1 < len(rates):
+        rates = {"": rates["A"]}
     size, yaxis = value_axis([*rates.values(), *(each.bandwidth for each in timings)], "B/s")
     widths = [min(each.width for each in timings), max(each.width for each in timings)]
     ceilings = [
         {
             "type": "scatter",
             "mode": "lines",
-            "name": f"{letter} copy rate, {scaled(rate, 'B/s')}",
+            "name": f"{letter} copy rate, {scaled(rate, 'B/s')}".strip(),
             "line": {"color": "var(--muted)", "width": 1.5, "dash": "dot" if letter == "A" else "dash"},
             "hoverinfo": "skip",
             "x": [widths[0] / 1.1, widths[1] * 1.1],
@@ -125,4 +131,9 @@ def _width_axis(timings: Sequence[Timing]) -> Figure:
     for width in widths[1:]:
         if width >= gap * ticks[-1]:
             ticks.append(width)
-    return {"type": "log", "tickvals": ticks, "ticktext": list(map(str, ticks)), "title": {"text": "width"}}
+    return {
+        "type": "log",
+        "tickvals": ticks,
+        "ticktext": list(map(str, ticks)),
+        "title": {"text": "width", "font": {"size": 12}},
+    }

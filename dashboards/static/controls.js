@@ -67,6 +67,12 @@ for (const group of all("[data-arrows]")) {
   });
 }
 
+// Where a heat map is wider than the screen, its first failure starts in view.
+for (const box of all(".maps .scroll")) {
+  const cell = box.querySelector(".new, .old")?.parentElement;
+  if (cell && box.scrollWidth > box.clientWidth) box.scrollLeft = cell.offsetLeft - box.clientWidth / 2;
+}
+
 // A link to a folded section opens it.
 const unfold = () => {
   const target = document.getElementById(location.hash.slice(1));

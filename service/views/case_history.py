@@ -22,7 +22,7 @@ from ..judging.verdicts import STANDS
 from ..models import Finding, Run, among
 from ..packing import CASE, POINT
 from .project import CommitInfo, ProjectView
-from .snapshot import Status, outcome_of, status_of
+from .snapshot import Status, outcome_of, score_of, status_of
 
 # The noise band reaches this many standard deviations to each side.
 _BAND = 2
@@ -83,7 +83,7 @@ def points_of(view: ProjectView, environment_id: int, case_id: int, shas: Sequen
         changes = [f"{name} {before[name]} to {new}" for name, new in versions.items() if before.get(name, new) != new]
         before |= versions
         status = status_of(int(own["state"].max()), flags) if len(own) else None
-        score = max((each for each in own["score"].tolist() if not math.isnan(each)), default=None)
+        score = score_of(float(np.fmax.reduce(own["score"], initial=np.nan)), flags)
         found.append(Point(described[sha], status, flags, score, values, changes))
     return found
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from sqlalchemy import or_, select
 from sqlalchemy.orm import Session
 
-from ...core.words import Verdict
+from ...core.words import SLOWDOWN, Verdict
 from ..alerts import ACTIVE
-from ..models import Alert, Project, among
+from ..judging.verdicts import STANDS
+from ..models import Alert, Finding, Project, among
 from .project import CommitInfo, ProjectView
 
 _RECENT = 30
@@ -21,6 +22,8 @@ class Culprit:
     commit: CommitInfo
     # Measured commits of the branch that came after it.
     followers: int
+    # Whether it is a slowdown in emulated time.
+    emulated: bool
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,13 @@ def health_of(view: ProjectView) -> Health | None:
     worst = None
     if own:
         sha, kind, summary = own[0]
-        worst = Culprit(kind, summary, described[sha], len(graph.descendants(sha).intersection(line) - {sha}))
+        emulated = (id for id, each in view.environments.items() if each.backend == "emulated")
+        slow = select(Finding.id).filter_by(commit_id=graph.nodes[sha].id, kind=SLOWDOWN).where(STANDS)
+        is_emulated = kind == SLOWDOWN and view.session.scalar(
+            slow.where(among(Finding.environment_id, emulated)).limit(1)
+        )
+        followers = len(graph.descendants(sha).intersection(line) - {sha})
+        worst = Culprit(kind, summary, described[sha], followers, bool(is_emulated))
     verdict = Verdict.FAIL if own else view.verdicts[None][tip]
     recent = [described[sha] for sha in line[-_RECENT:]]
     return Health(view.project.name, verdict, recent, len(own), worst, len(active) - len(own))

@@ -1,5 +1,6 @@
 """A project's environments, verdicts and lines of commits, which every page starts from."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -59,6 +60,7 @@ class ProjectView:
         self.session, self.project = session, project
         self.catalogue = Catalogue(session, project)
         self._evidence: dict[int, Evidence] = {}
+        self._tips: dict[tuple[int | None, str | None], str | None] = {}
 
     @cached_property
     def graph(self) -> Graph:
@@ -115,20 +117,18 @@ class ProjectView:
 
     def tip(self, environment_id: int | None, branch: str | None = None) -> str | None:
         """With no branch named: the default one, or any if that has no results."""
-        judged = self.verdicts[environment_id]
-        own = {sha for sha in judged if self.graph.branch(sha) == (branch or self.project.default_branch)}
-        return self.newest(own) if own or branch else self.newest(judged)
+        if (key := (environment_id, branch or None)) not in self._tips:
+            judged = self.verdicts[environment_id]
+            own = self._branches.get(branch or self.project.default_branch, set()).intersection(judged)
+            self._tips[key] = self.newest(own if own or branch else judged)
+        return self._tips[key]
 
     def newest(self, shas: Collection[str]) -> str | None:
         """After a force-push there are two. The one that was stored last is the live one."""
         behind: set[str] = set()
-        floor = min((self.graph.depth[sha] for sha in shas), default=0)
         for sha in shas:
-            for older in self._walk(sha):
-                if older in behind or self.graph.depth[older] < floor:
-                    break
-                if older != sha:
-                    behind.add(older)
+            while (sha := self._previous.get(sha, "")) and sha not in behind:
+                behind.add(sha)
         return max(set(shas) - behind, key=lambda sha: self.graph.nodes[sha].id, default=None)
 
     def line(self, environment_id: int | None, tip: str | None) -> list[str]:
@@ -159,8 +159,19 @@ class ProjectView:
         query = select(Judgement.comparison["baseline"].as_string())
         return self.session.scalar(query.filter_by(commit_id=self.graph.nodes[sha].id, environment_id=environment_id))
 
+    @cached_property
+    def _branches(self) -> dict[str | None, set[str]]:
+        found = defaultdict(set)
+        for sha in self.verdicts[None]:
+            found[self.graph.branch(sha)].add(sha)
+        return found
+
+    @cached_property
+    def _previous(self) -> dict[str, str]:
+        """The first parent or, across a gap in the links, the base that a run named."""
+        return {sha: parents[0] for sha in self.graph.nodes if (parents := self.graph.parents(sha))}
+
     def _walk(self, sha: str | None) -> Iterator[str]:
-        """By first parents, and across a gap in them by the base that a run named."""
         while sha:
             yield sha
-            sha = next(iter(self.graph.parents(sha)), None)
+            sha = self._previous.get(sha)

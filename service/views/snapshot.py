@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from ...core.run import FlagRecord
-from ...core.words import FINDING_KINDS, Word
+from ...core.words import FINDING_KINDS, FlagKind, Word
 from ..catalogue import SeriesKey
 from ..packing import State
 from .cases import CaseInfo
@@ -54,7 +54,7 @@ def snapshot(view: ProjectView, environment_id: int, sha: str) -> dict[int, Case
             status_of(state, flags[id]),
             flags[id],
             outcomes.skipped.get(id),
-            None if math.isnan(score) else score,
+            score_of(score, flags[id]),
             digest,
             values[id],
         )
@@ -68,10 +68,17 @@ def status_of(state: int, flags: list[FlagRecord]) -> Status:
     return Status.SKIPPED if state == State.SKIPPED else Status.PASSED
 
 
+def score_of(stored: float, flags: list[FlagRecord]) -> float | None:
+    """What is stored is the worst of the finite outputs, which says nothing once another is not finite."""
+    return None if math.isnan(stored) or any(flag.kind in (FlagKind.NAN, FlagKind.INF) for flag in flags) else stored
+
+
 def outcome_of(status: Status, flags: list[FlagRecord]) -> str:
     """Such as "passed", "nan, dtype" or "known nan"."""
+    if not flags:
+        return status.value
     kinds = ", ".join(dict.fromkeys(flag.kind.value for flag in flags))
-    return f"known {kinds}" if status is Status.KNOWN else kinds or status.value
+    return f"known {kinds}" if status is Status.KNOWN else kinds
 
 
 def main_first(series: SeriesKey) -> tuple[bool, bool, str]:
