@@ -88,12 +88,15 @@ def prune(
     policy = prune.Policy(now - timedelta(samples_after), now - timedelta(branches_after), keep_branch or (), dry_run)
     with _as_it_is() as database:
         database.require_current()
-        for name in prune.project_names(database) if project is None else [project]:
+        names = prune.project_names(database)
+        if project is not None and project not in names:
+            raise InputError(f'--project: the database {database.title} has no project "{project}"')
+        for name in names if project is None else [project]:
             pruned = prune.prune(database, name, policy)
             samples = f"{plural(pruned.samples, 'sample')} from {plural(pruned.runs_thinned, 'run')}"
             branches = f"{plural(pruned.runs_removed, 'run')} of dead branches"
-            names = f": {', '.join(pruned.branches)}" if pruned.branches else "."
-            say(f"{name}: {'would remove' if dry_run else 'removed'} {samples}, and {branches}{names}")
+            listed = f": {', '.join(pruned.branches)}" if pruned.branches else "."
+            say(f"{name}: {'would remove' if dry_run else 'removed'} {samples}, and {branches}{listed}")
 
 
 def _as_it_is() -> "closing[Database]":

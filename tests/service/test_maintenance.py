@@ -302,6 +302,8 @@ def test_no_branch_is_dead_while_the_default_branch_is_unknown_or_a_job_awaits_i
             values = {Boolean: False, Integer: 2, Moment: now(), JSON: []}
             row = {each.name: values.get(type(each.type), "") for each in jobs.columns}
             session.execute(jobs.insert().values(row | {"branch": "side", "state": "queued"}))
+    with pytest.raises(InputError, match="has no project"):
+        db("prune", "--project", "\udcff")
     assert db("prune", "--branches-after", 0).output.count("and 0 runs of dead branches") == 2
 
 
