@@ -45,6 +45,8 @@ def read_numbers(cells: Sequence[Cell], delimiter: str) -> list[float]:
 
 def read_key(cell: str, delimiter: str) -> str | bool | int | float:
     """A parameter, the same however a spreadsheet has rewritten it: 1024.000000 and 1,024.0 are 1024."""
+    if cell.isascii() and cell.isdigit() and cell[0] != "0" and len(cell) < 16:
+        return int(cell)
     if cell.lower() in ("true", "false"):
         return cell.lower() == "true"
     if re.fullmatch(r"#[A-Z/0]+[!?]", cell):

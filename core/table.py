@@ -130,7 +130,7 @@ def _gives_units(row: Row) -> bool:
 
 
 def _is_total(rows: list[Row]) -> bool:
-    """The last row says so, and one of its cells is the sum of those above."""
+    """The last row says so, and each of its numbers is the sum of those above."""
 
     def number(cell: str) -> float:
         try:
@@ -139,7 +139,7 @@ def _is_total(rows: list[Row]) -> bool:
             return 0.0
 
     last = rows[-1].cells
-    return last[0].lower().rstrip(":") in _TOTALS and any(
-        number(cell) and math.isclose(number(cell), sum(number(row.cells[at]) for row in rows[:-1]), rel_tol=1e-3)
-        for at, cell in enumerate(last)
-    )
+    if last[0].lower().rstrip(":") not in _TOTALS:
+        return False
+    sums = [(number(cell), sum(number(row.cells[at]) for row in rows[:-1])) for at, cell in enumerate(last)]
+    return any(stated for stated, _ in sums) and all(math.isclose(*each, rel_tol=1e-3) for each in sums if each[0])

@@ -14,7 +14,7 @@ from ..limits import MAX_SAMPLES
 from ..run import Commit, Environment, Metric, Result, Run, default_id, digest_of
 from ..validation import explain
 from .options import Options, Spelling
-from .part import Part
+from .part import Part, few
 from .pytest_benchmark import add_failures
 from .source import MAX_RUNS
 
@@ -134,15 +134,13 @@ def _merged(same: Sequence[Result]) -> Result:
     for name, repeats in metrics.items():
         if len({(each.unit, each.better, each.method) for each in repeats}) > 1:
             raise InputError(f'{same[0].label[:200]}: "{name}" comes in more than one unit, direction or method')
-    flags = {flag.model_dump_json(): flag for result in same for flag in result.flags}
-    return same[0].model_copy(
-        update={
-            "flags": list(flags.values()),
-            "metrics": {name: _pooled(repeats) for name, repeats in metrics.items()},
-            "outputs": {name: output for result in same for name, output in result.outputs.items()},
-            "skipped": same[0].skipped if all(result.skipped for result in same) else None,
-        }
-    )
+    together = {
+        "flags": few(flag for result in same for flag in result.flags),
+        "metrics": {name: _pooled(repeats) for name, repeats in metrics.items()},
+        "outputs": {name: output for result in same for name, output in result.outputs.items()},
+        "skipped": same[0].skipped if all(result.skipped for result in same) else None,
+    }
+    return Result.model_validate(dict(same[0]) | together)
 
 
 def _pooled(repeats: Sequence[Metric]) -> Metric:

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
@@ -15,8 +15,10 @@ from ..table import tidy
 from ..units import SECONDS, Better, Unit
 from ..words import FlagKind
 
-# Tools quote whole tracebacks.
-_DETAIL = 2000
+# Tools quote whole tracebacks, and a report gives each flag one line.
+_DETAIL = 500
+# A test can fail an assertion on every element.
+_FLAGS_OF_A_KIND = 10
 
 
 class Foreign(BaseModel):
@@ -91,7 +93,7 @@ def result(
         target=tidy(target or "") or None,
         params={key: tidy(value) if isinstance(value, str) else value for key, value in (params or {}).items()},
         metrics=metrics,
-        flags=flags,
+        flags=few(flags),
         skipped=None if skipped is None else _shortened(skipped) or "skipped",
     )
 
@@ -100,13 +102,23 @@ def flag(kind: FlagKind, detail: str) -> FlagRecord:
     return FlagRecord(kind=kind, detail=_shortened(detail))
 
 
+def few(flags: Iterable[FlagRecord]) -> list[FlagRecord]:
+    """The first few that differ, of each kind and tensor."""
+    kinds: dict[tuple[FlagKind, str | None], list[FlagRecord]] = {}
+    for each in flags:
+        kept = kinds.setdefault((each.kind, each.tensor), [])
+        if len(kept) < _FLAGS_OF_A_KIND and each not in kept:
+            kept.append(each)
+    return [each for kept in kinds.values() for each in kept]
+
+
 def versions(**found: object) -> dict[str, str]:
     return {name: clip(str(version), 200) for name, version in found.items() if version}
 
 
 def _shortened(text: str) -> str:
-    text = text.strip()
-    return clip(text if len(text) <= _DETAIL else f"{text[: _DETAIL // 2]}\n...\n{text[-_DETAIL // 2 :]}")
+    text = tidy(text)
+    return clip(text if len(text) <= _DETAIL else f"{text[: _DETAIL // 2]} ... {text[-_DETAIL // 2 :]}")
 
 
 def _metric(figure: Figure) -> Metric:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from ..case import Param
-from ..table import Header, Table, column_key, find_header, tidy
+from ..table import Header, Table, find_header, tidy
 from ..text import either
 from ..units import Better, Unit, unit_of
 from ..words import FlagKind
@@ -17,6 +17,7 @@ from .source import Source, at_most
 _NAMES = ("name", "benchmark", "benchmark_name", "kernel", "kernel_name", "case", "op", "operation", "test")
 # These say something about the row, and so are not parameters.
 _SPECIAL = ("target", "device", "backend", "commit", "branch", "metric", "unit", "better", "flags", "skipped")
+_UNITS = ("units", "time_unit")
 _IGNORED = re.compile(r"(remark|note|comment)s?|description|date|timestamp")
 _MEASURED = re.compile(r"value|latency|time|duration|runtime|elapsed|median|mean|throughput|bandwidth")
 _SPREAD = re.compile(r"(^|_)(std|stdev|stddev|sd|err|error|min|max|range|iqr|noise|iterations|samples|rounds)($|_)")
@@ -27,7 +28,7 @@ class _Case:
     line: int
     name: str
     params: dict[str, Param]
-    samples: dict[tuple[str, Unit, Better, bool], list[float]] = field(default_factory=lambda: defaultdict(list))
+    samples: dict[tuple[int, str, Unit, Better, bool], list[float]] = field(default_factory=lambda: defaultdict(list))
     flags: dict[FlagKind, None] = field(default_factory=dict)
     skipped: str = ""
 
@@ -42,9 +43,12 @@ def read(source: Source) -> list[Part]:
     if (names := next((at for key in _NAMES if (at := table.header.column(key)) is not None), None)) is None:
         raise ValueError(f'line {table.header.line}: there is no column "name"')
     special = {key: at for key in _SPECIAL if (at := table.header.column(key)) is not None}
+    special |= {"unit": at for key in _UNITS if (at := table.header.column(key)) is not None and "unit" not in special}
     keys, values = _columns(source, table, {names, *special.values()})
     headings = {at: cells.stem_and_unit(table.header.cells[at]) for at in values}
-    parameters = [(at, column_key(table.header.cells[at])) for at in keys]
+    # Letter case counts only where it is all that tells two columns apart, as with N and n.
+    lower = table.header.keys
+    parameters = [(at, lower[at] if lower.count(lower[at]) == 1 else table.header.cells[at]) for at in keys]
     found: dict[tuple[str, ...], _Case] = {}
     for row, numbers in zip(table.rows, cells.numbers(table, values), strict=True):
         source.where = f"line {row.line}"
@@ -58,7 +62,7 @@ def read(source: Source) -> list[Part]:
         for at, number in zip(values, numbers, strict=True):
             if number is not None or row.cells[at].lower() == "nan":
                 metric, unit, better, judged = _series(source, case.name, table.header.cells[at], *headings[at], cell)
-                series = (metric, Unit(unit.name, unit.better), better, judged)
+                series = (at, metric, Unit(unit.name, unit.better), better, judged)
                 case.samples[series].append(math.nan if number is None else number / unit.divisor)
     parts: dict[tuple[str, ...], Part] = {}
     for (sha, branch, device, backend, target, *_), case in found.items():
@@ -67,9 +71,9 @@ def read(source: Source) -> list[Part]:
             raise ValueError(f'commit: "{sha[:80]}" is not a hash')
         part = parts.setdefault((sha, branch, device, backend), Part([], tidy(device), backend, {}, sha, branch))
         figures = {}
-        for (metric, unit, better, judged), samples in case.samples.items():
+        for (_, metric, unit, better, judged), samples in case.samples.items():
             if metric in figures:
-                raise ValueError(f'"{metric}" of "{case.name[:80]}" comes in more than one unit or direction')
+                raise ValueError(f'"{metric}" of "{case.name[:80]}" comes in more than one column, unit or direction')
             figures[metric] = Figure(None, unit, better, samples, judged=judged)
         flags = [flag(kind, "") for kind in case.flags]
         skipped = case.skipped or (None if figures or flags else "no value")

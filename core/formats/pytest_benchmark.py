@@ -68,7 +68,7 @@ def add_failures(results: Sequence[Result]) -> None:
             path, bracket, parameters = each.name.partition("[")
             *scopes, test = path.replace(".py::", "::", 1).replace("/", ".").split("::")
             flags = failed.get(f"{'.'.join(scopes)}::{test}{bracket}{parameters}", [])
-            each.flags += [flag for flag in flags if flag not in each.flags]
+            each.flags = each.flags or flags
 
 
 def _samples(stats: _Stats) -> list[float]:

@@ -68,13 +68,6 @@ def test_a_slower_kernel_fails_its_commit_and_a_slower_test_does_not(client):
     assert {each["metric"] for each in reports[1]["findings"]} == {"latency", "batch_latency"}
 
 
-def test_fifty_thousand_results_are_stored(own_database, tmp_path):
-    database = Database(f"sqlite:///{tmp_path}/normwatch.db")
-    file = "name,n,time_us\n" + "".join(f"rms,{n},1.5\n" for n in range(50_000))
-    assert send(client_of(database), file).json()["runs"][0]["results"] == 50_000
-    database.close()
-
-
 @pytest.mark.parametrize(
     ("content", "query", "status", "message"),
     [

@@ -8,7 +8,7 @@ from normwatch.core.formats import READERS
 from normwatch.core.formats.options import Format
 from normwatch.core.run import Run
 from support.histories import document, sha
-from support.result_files import FILES, PLAIN, asv, encoded, imported, pytest_benchmark, read
+from support.result_files import FILES, PLAIN, asv, encoded, imported, junit, junit_case, pytest_benchmark, read
 
 
 def test_every_format_has_a_reader_and_a_sample():
@@ -80,6 +80,17 @@ def test_one_metric_in_two_units_is_refused():
 def test_a_shard_needs_its_count():
     with pytest.raises(InputError, match="--shard must be between 1 and --shards"):
         imported(PLAIN, shard=2)
+
+
+def test_fifty_thousand_results_are_read():
+    [run] = imported("name,n,time_us\n" + "".join(f"rms,{n},1.5\n" for n in range(50_000))).runs
+    assert len(run.results) == 50_000
+
+
+def test_a_test_that_fails_thousands_of_times_keeps_each_kind_of_failure():
+    cases = [junit_case("a", f'<failure message="at {at}"/>') for at in range(1100)]
+    [run] = imported(junit(*cases, junit_case("a", "<error/>"))).runs
+    assert {flag.kind for flag in Run.model_validate_json(run.to_json()).results[0].flags} == {"mismatch", "error"}
 
 
 HUGE = {

@@ -69,6 +69,14 @@ def test_a_plain_file_has_names_parameters_and_samples():
     assert metrics(wide) == {"latency": ("s", "lower"), "bandwidth": ("GB/s", "higher"), "stddev": ("s", None)}
 
 
+def test_cases_that_only_look_alike_or_like_a_total_are_kept():
+    assert list(read("name,N,n,time_ms\na,1,2,1\na,2,2,1\ntotal,3,4,9\n")) == [
+        "a/N=1/n=2",
+        "a/N=2/n=2",
+        "total/N=3/n=4",
+    ]
+
+
 def test_a_plain_file_can_say_all_about_its_rows():
     file = (
         "commit,device,target,name,metric,value,unit,better,flags,skipped\n"
@@ -120,6 +128,7 @@ def test_tables_as_people_save_them_give_the_same_results(format, how):
         (PLAIN.replace("name,shape,cols,value,unit", "NAME ,Shape,Cols,Value,UNIT").replace("us", "US"), PLAIN),
         (LIGER.replace("kernel_name", "Kernel Name").replace("speed", "Speed"), LIGER),
         ("name,time\n,ms\na,1.5\nb,2\nTotal,3.5\n", "name,time_ms\na,1.5\nb,2\n"),
+        ("name,time,time_unit\na,1,ms\nb,2,s\n", "name,time_ms\na,1\nb,2000\n"),
         ("name;time_ms\na;1.234,5\nb;1\u00a0000,25\n", "name,time_ms\na,1234.5\nb,1000.25\n"),
     ],
 )
@@ -143,6 +152,7 @@ def test_letter_case_units_totals_and_grouped_digits_change_nothing(saved, clean
         (PLAIN + "a,8,8,fast,us\n", 'line 5: the value "fast"'),
         (PLAIN + ",8,8,1,us\n", "line 5: name: is empty"),
         ("name,n,n,time_ms\na,1,2,3\n", 'two columns named "n"'),
+        ("name,time_ms,latency_us\na,1,2\n", '"latency" of "a" comes in more than one column'),
         ("name,time_ms,flags\na,1,odd\n", 'line 2: flags: unknown "odd"'),
         (LIGER.replace("gpu_name", "card"), "the column gpu_name is missing"),
         (LIGER.replace('16}"', '16"'), "line 5: extra_benchmark_config_str: not valid JSON"),
