@@ -16,8 +16,8 @@ from .source import Source, at_most
 
 _NAMES = ("name", "benchmark", "benchmark_name", "kernel", "kernel_name", "case", "op", "operation", "test")
 # These say something about the row, and so are not parameters.
-_SPECIAL = ("target", "device", "backend", "commit", "branch", "metric", "unit", "better", "flags", "skipped")
-_UNITS = ("units", "time_unit")
+_ROLES = ("target", "device", "backend", "commit", "branch", "metric", "unit", "better", "flags", "skipped")
+_SPECIAL = {"units": "unit", "time_unit": "unit"} | {role: role for role in _ROLES}
 _IGNORED = re.compile(r"(remark|note|comment)s?|description|date|timestamp")
 _MEASURED = re.compile(r"value|latency|time|duration|runtime|elapsed|median|mean|throughput|bandwidth")
 _SPREAD = re.compile(r"(^|_)(std|stdev|stddev|sd|err|error|min|max|range|iqr|noise|iterations|samples|rounds)($|_)")
@@ -42,8 +42,7 @@ def read(source: Source) -> list[Part]:
     table = source.table(_header(source))
     if (names := next((at for key in _NAMES if (at := table.header.column(key)) is not None), None)) is None:
         raise ValueError(f'line {table.header.line}: there is no column "name"')
-    special = {key: at for key in _SPECIAL if (at := table.header.column(key)) is not None}
-    special |= {"unit": at for key in _UNITS if (at := table.header.column(key)) is not None and "unit" not in special}
+    special = {role: at for key, role in _SPECIAL.items() if (at := table.header.column(key)) is not None}
     keys, values = _columns(source, table, {names, *special.values()})
     headings = {at: cells.stem_and_unit(table.header.cells[at]) for at in values}
     # Letter case counts only where it is all that tells two columns apart, as with N and n.
