@@ -80,7 +80,7 @@ def _by_git(repository: Repository | None, sha: str) -> Commit:
 def _checked_out(repository: Repository | None, job: Job | None) -> str | None:
     if repository and repository.has("HEAD"):
         return repository.resolve("HEAD")
-    return job and (job.merge or job.head)
+    return (job.merge or job.head) if job else None
 
 
 def _repository() -> Repository | None:

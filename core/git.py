@@ -23,19 +23,23 @@ _LOCATING = (
 )
 
 
-def git(folder: Path, *arguments: str) -> str:
+def git(folder: Path, *arguments: str, timeout: float | None = None) -> str:
     if not shutil.which("git"):
         raise UnavailableError("git is not installed")
     environment = {name: value for name, value in os.environ.items() if name not in _LOCATING}
-    done = subprocess.run(
-        ["git", "--no-optional-locks", "-c", "log.showSignature=false", *arguments],
-        cwd=folder,
-        env=environment | {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-    )
+    try:
+        done = subprocess.run(
+            ["git", "--no-optional-locks", "-c", "log.showSignature=false", *arguments],
+            cwd=folder,
+            env=environment | {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=timeout,
+        )
+    except subprocess.TimeoutExpired:
+        raise InputError(f"git: no answer in {timeout:g} s") from None
     if done.returncode:
         raise InputError("git: " + done.stderr.strip().partition("\n")[0].removeprefix("fatal: "))
     return done.stdout.strip()

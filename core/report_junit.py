@@ -34,7 +34,8 @@ def _add_suite(root: Element, report: Report, judged: EnvironmentReport) -> None
     if judged.verdict is Verdict.FAIL:
         SubElement(verdict, "failure", message=report.summary)
     elif judged.reason is Reason.NOT_BUILT:
-        SubElement(verdict, "error", message="This commit does not build.").text = judged.build and judged.build.log
+        error = SubElement(verdict, "error", message="This commit does not build.")
+        error.text = judged.build.log if judged.build else None
     elif judged.verdict is Verdict.INCONCLUSIVE:
         SubElement(verdict, "skipped", message=f"inconclusive: {judged.reason}")
     SubElement(verdict, "system-out").text = environment_facts(judged)

@@ -67,6 +67,10 @@ def _keyed(most: int) -> Any:
     return Field(default_factory=dict, max_length=most)
 
 
+def _whole(value: ParamValue) -> ParamValue:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 class Record(BaseModel):
     # A misspelt "flags" that was quietly dropped would turn a failure into a pass.
     model_config = ConfigDict(extra="forbid")
@@ -196,7 +200,7 @@ class Result(Record):
     @property
     def identity(self) -> str:
         """The same for the same case, whatever the order or JSON type of its parameters."""
-        pairs = sorted([f"{key}\0{value}" for key, value in self.params.items()])
+        pairs = sorted([f"{key}\0{_whole(value)}" for key, value in self.params.items()])
         return "\0".join((self.target or "", self.name, *pairs))
 
 

@@ -1,6 +1,6 @@
-"""Writes the revision that brings the tables in line with service/models.py.
+"""Writes the revision that brings the tables in line with the models.
 
-Usage: python scripts/new_migration.py 0002 "Add jobs"
+Usage: python scripts/new_migration.py 0006 "Add jobs"
 """
 
 import sys
@@ -8,7 +8,8 @@ import tempfile
 
 from alembic import command
 
-from normwatch.service.database import Database, alembic_config
+from normwatch.service.database import Database
+from normwatch.service.schema import alembic_config
 
 number, message = sys.argv[1:]
 config = alembic_config()

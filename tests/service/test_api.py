@@ -93,6 +93,7 @@ def test_the_least_that_a_run_can_be(client):
         ("results.0.metrics.latency.samples", [1] * 100_001, "samples: is over the limit of 100,000 items"),
         ("results.0.params", json.loads("[" * 300 + "]" * 300), "nested over 200 levels"),
         ("shard", 2, "shard must be between 1 and shards"),
+        ("results", [{"name": "n", "params": {"k": k}} for k in (8, 8.0)], "results[1] is the same case"),
         ("results", RUN["results"] * 2, "results[1] is the same case as results[0]"),
     ],
     ids=lambda value: str(value)[:30],
