@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..core.compiled import is_kernel
 from ..core.run import FlagRecord, Metric, Result, Run
 from ..core.words import ABORTING
 from .catalogue import SeriesKey
@@ -75,7 +76,9 @@ def pack(run: Run, case_ids: Sequence[int], series_ids: Mapping[SeriesKey, int])
         "shard": run.shard,
         "skipped": [(id, result.skipped) for id, result in results if result.skipped],
     }
-    cases = np.array([(id, _state(result), _digest(result), _score(result)) for id, result in results], CASE)
+    cases = np.array(
+        [(id, _state(each), _digest(each), _score(each)) for id, each in results if not is_kernel(each)], CASE
+    )
     return {"points": points.tobytes(), "cases": cases.tobytes(), "remarks": compress(json.dumps(remarks))}
 
 

@@ -47,7 +47,7 @@ def _due(evidence: Evidence, sha: str, baseline: str) -> Rows:
     suites, before = evidence.outcomes(sha).suites, evidence.outcomes(baseline)
     if suites not in ({Suite.CHECKS}, {Suite.LATENCY}):
         return before.ran
-    timed = evidence.cases_of(evidence.levels(baseline)["series"])
+    timed = np.intersect1d(evidence.cases_of(evidence.levels(baseline)["series"]), before.ran)
     return timed if Suite.LATENCY in suites else np.setdiff1d(before.ran, timed)
 
 
@@ -162,7 +162,7 @@ def _reason(evidence: Evidence, sha: str, comparison: Comparison) -> Reason | No
         return Reason.NOT_BUILT
     if comparison.counts.shards_arrived < comparison.counts.shards_expected:
         return Reason.AWAITING_SHARDS
-    if sha not in evidence.measured:
+    if sha not in evidence.measured or not comparison.counts.ran:
         return Reason.NO_RESULTS
     if not comparison.baseline:
         return Reason.NO_BASELINE
