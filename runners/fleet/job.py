@@ -14,8 +14,7 @@ from ...core.report_text import short
 from ...core.run import Commit, Run, clip
 from ...core.words import DeviceChoice, Suite
 from .. import paired
-from ..measure import Measurement, Request, as_runs, measure_checkout
-from ..pool import Pool
+from ..measure import Measurement, Request, as_runs, environments_of, measure_checkout
 from ..progress import note
 from ..source import Checkout, Source
 from ..target import Choice, targets_of
@@ -112,8 +111,7 @@ def _pairs(baseline: Checkout, candidate: Checkout, choice: Choice, work: Work, 
     measurements = []
     for target in targets_of(candidate.workspace, choice):
         if results := [paired.result_of(*key, rounds) for key, rounds in pairs.items() if key[0] == target.name]:
-            with Pool(target) as pool:
-                measurements.append(Measurement(pool.probe(), results))
+            measurements.append(Measurement(environments_of(target)[0], results))
     runs = as_runs(measurements, commit, work.suite)
     return [run.model_copy(update={"paired_with": work.paired_with}) for run in runs]
 

@@ -11,6 +11,15 @@ from .containment import Enclosure
 
 # Where refs other than branches and tags are kept.
 _ASIDE = "refs/normwatch/"
+_GIT_SETTINGS = (
+    "core.hooksPath=/dev/null",
+    # What is left running in the background gets killed.
+    "gc.autoDetach=false",
+    "maintenance.autoDetach=false",
+    # A transfer that stalls for two minutes is given up.
+    "http.lowSpeedLimit=1",
+    "http.lowSpeedTime=120",
+)
 
 
 def folder_of(url: str, commit: str) -> Path:
@@ -31,8 +40,13 @@ def fetch(within: Enclosure, url: str, commit: str, ref: str | None, seconds: fl
     # As patterns, those that the repository lacks are no error.
     wanted = [f"+refs/{kind}/*:refs/{kind}/*" for kind in ("heads", "tags")]
     wanted += [f"+{name}*:{_ASIDE}{name}*" for name in ("HEAD", ref) if name]
-    quiet = ("core.hooksPath=/dev/null", "gc.autoDetach=false", "maintenance.autoDetach=false")
-    command = ["git", f"--git-dir={folder}", *(word for each in quiet for word in ("-c", each)), "fetch", "--quiet"]
+    command = [
+        "git",
+        f"--git-dir={folder}",
+        *(word for each in _GIT_SETTINGS for word in ("-c", each)),
+        "fetch",
+        "--quiet",
+    ]
     command += ["--prune", "--update-shallow", "--no-write-fetch-head", "--no-recurse-submodules", "--", plain, *wanted]
     with device_lock.locked(folder.with_suffix(".lock")) as lock:
         # A fetch that was killed leaves these.

@@ -68,6 +68,8 @@ def _listen(app: Any, queue: str, slots: Sequence[Slot], stopping: threading.Eve
             pass
 
     app.task(name=broker.LOOK, shared=False)(look)
+    # The pool looks its tasks up in this thread's current application.
+    app.set_current()
     for name in ("celery", "kombu"):
         logging.getLogger(name).addHandler(_OneLine(logging.WARNING))
         logging.getLogger(name).propagate = False

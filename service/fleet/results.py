@@ -32,7 +32,8 @@ def store(session: Session, project: Project, job: Job, model: str, outcome: Out
     for run in runs:
         # Paired rounds are read in the order of their ids. The end keeps clear of ids that people choose.
         run.id = f"job-{job.id:010}-{secrets.token_hex(4)}"
-        if job.branch and run.commit.branch != project.default_branch:
+        # The worker saw the repository later than the job's maker did. A fork's code has no say.
+        if job.branch and (job.fork or run.commit.branch != project.default_branch):
             run.commit.branch = job.branch
         run.commit.pull_request = job.pull_request
         ingest.store(session, project, run)

@@ -1,0 +1,179 @@
+"""Real Redis, PostgreSQL and worker processes."""
+
+import json
+import os
+import signal
+
+import pytest
+
+from normwatch.service.background import TASKS
+from normwatch.service.fleet import attempts, settings
+from support.commands import normwatch, rms_norm_with, serving
+from support.fleet import is_alive, until
+from support.stand_ins import GitHub, add_channel
+
+pytestmark = pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
+
+QUEUE = "normwatch:p:q"
+# With this lease no heartbeat comes during a test, so only a message can wake a worker.
+FOREVER = "9000"
+
+# It leaves a child in a session of its own, says so, and waits for the test.
+WAITING = """
+import json, pathlib, subprocess
+folder = pathlib.Path({folder!r})
+daemon = subprocess.run("setsid sleep 600 >/dev/null 2>&1 & echo $!", shell=True, capture_output=True).stdout
+with open(folder / "starts", "a") as starts:
+    print(json.dumps({{"pids": [os.getpid(), int(daemon)], "environment": dict(os.environ)}}), file=starts)
+while not (folder / "go").exists():
+    time.sleep(0.05)
+"""
+
+
+def waiting_job(site):
+    commit = site.repo.commit(adapter_py=rms_norm_with() + WAITING.format(folder=str(site.folder)))
+    return commit, site.enqueue(commit)[0]
+
+
+def start_number(site, number):
+    file = site.folder / "starts"
+    until(lambda: file.exists() and file.read_text().count("\n") >= number)
+    return json.loads(file.read_text().splitlines()[number - 1])
+
+
+def is_listening(site):
+    return any(each["cmd"] == "brpop" for each in site.broker.client.client_list())
+
+
+def release(site):
+    (site.folder / "go").touch()
+
+
+def ends_with_one_run(site, commit, id):
+    job = site.finished(id)
+    assert (job["state"], len(job["runs"])) == ("done", 1), job
+    assert [run["id"] for run in site.runs(commit)] == job["runs"]
+    return job
+
+
+def test_a_push_of_eight_commits_is_bisected_across_two_workers_and_the_culprit_gets_its_status(site, monkeypatch):
+    monkeypatch.setenv("NORMWATCH_LEASE_SECONDS", FOREVER)
+    repo, nan = site.repo, rms_norm_with("y[0, 0] = np.nan")
+    before = repo.commit()
+    pushed = [repo.commit(f"commit {at}", **({"adapter_py": nan} if at == 3 else {})) for at in range(8)]
+    culprit = pushed[3]
+    with GitHub() as github, serving() as (address, _):
+        add_channel(site.database, "p", github)
+        site.use(address)
+        site.worker(), site.worker()
+        until(lambda: len(site.workers()) == 2)
+        [newest] = site.push(before, pushed[-1])
+        assert (newest["commit"], newest["cause"]) == (pushed[-1], "push")
+
+        until(lambda: site.alerts() == [("nan", culprit, [])])
+        until(lambda: github.states(culprit)[-1:] == ["failure"] and all(job["ended_at"] for job in site.jobs()))
+        assert "failure" not in github.states(pushed[2])
+        jobs = site.jobs()
+        assert [(job["cause"], job["commit"]) for job in jobs[:2]] == [("push", pushed[-1]), ("baseline", before)]
+        assert {job["cause"] for job in jobs[2:]} == {"bisection"}
+        assert {job["worker"] for job in jobs[2:]} == {"w0/cpu0", "w1/cpu0"}
+        assert len(jobs[2:]) <= 4
+        for job in jobs:
+            ends_with_one_run(site, job["commit"], job["id"])
+
+
+def test_a_killed_worker_takes_the_code_under_test_with_it_and_another_finishes_its_job(site, monkeypatch):
+    assert settings.lease_seconds() + settings.heartbeat_seconds() * 1.5 + max(t.poll_seconds for t in TASKS) < 120
+    monkeypatch.setenv("NORMWATCH_LEASE_SECONDS", "6")
+    site.serve()
+    commit, id = waiting_job(site)
+    secrets = {"AWS_SECRET_ACCESS_KEY": "hunter2", "ANYTHING": "hunter2", "MY_FLAG": "1"}
+    first = site.worker("--pass-env", "MY_*", "--pass-env", "NORMWATCH_*", **secrets)
+    start = start_number(site, 1)
+    assert start["environment"]["MY_FLAG"] == "1"
+    for secret in ("hunter2", "redis-password", site.writer["Authorization"].split()[1]):
+        assert secret not in str(start["environment"])
+    until(lambda: "fetching" in site.job(id)["attempts"][0]["log"])
+
+    first.kill()
+    site.worker()
+    until(lambda: not any(map(is_alive, start["pids"])))
+    release(site)
+    job = ends_with_one_run(site, commit, id)
+    assert "w0/cpu0 stopped answering" in job["attempts"][0]["ending"]
+    assert job["worker"] == "w1/cpu0"
+    assert not any(map(is_alive, start_number(site, 2)["pids"]))
+    until(lambda: not list(site.folder.glob("normwatch-job-*")))
+
+
+def test_a_job_that_kills_its_worker_every_time_stops_after_three_tries_and_says_why(site):
+    site.serve()
+    target = site.folder / "worker.pid"
+    killer = f"import os, time\nos.kill(int(open({str(target)!r}).read()), 9)\ntime.sleep(600)"
+    [id] = site.enqueue(commit := site.repo.commit(adapter_py=killer))
+    for _ in range(3):
+        assert site.job(id)["state"] == "queued"
+        target.write_text(str((worker := site.worker()).pid))
+        assert worker.wait(180) == -signal.SIGKILL
+        site.lose_leases()
+    job = site.job(id)
+    assert (job["state"], job["tries"], len(job["attempts"])) == ("failed", 3, 3)
+    assert job["reason"].startswith("given up after 3 tries; in the last, the worker w2/cpu0 stopped answering")
+    site.call("GET", f"/commits/{commit}/runs", status=404)
+
+
+def test_redis_can_restart_empty_and_then_delivers_again(site, monkeypatch):
+    monkeypatch.setenv("NORMWATCH_LEASE_SECONDS", "9")
+    site.serve()
+    site.worker()
+    until(lambda: is_listening(site))
+    site.broker.kill()
+    [id] = site.enqueue(lost := site.repo.commit())
+    until(lambda: site.job(id)["state"] != "queued")
+    site.broker.start()
+    ends_with_one_run(site, lost, id)
+
+    # From here on heartbeats never send the worker looking.
+    beat = attempts.beat
+    monkeypatch.setattr(attempts, "beat", lambda *given: beat(*given).model_copy(update={"look": False}))
+    until(lambda: is_listening(site))
+    [id] = site.enqueue(delivered := site.repo.commit())
+    ends_with_one_run(site, delivered, id)
+
+
+def test_results_wait_while_the_server_is_down(site):
+    site.serve()
+    commit, id = waiting_job(site)
+    worker = site.worker()
+    start_number(site, 1)
+    site.stop_serving()
+    release(site)
+    until(lambda: "keeping its outcome" in worker.log())
+    site.serve()
+    assert len(ends_with_one_run(site, commit, id)["attempts"]) == 1
+
+
+def test_a_message_delivered_twice_runs_its_job_once_and_sigterm_hands_a_job_back(site, monkeypatch):
+    monkeypatch.setenv("NORMWATCH_LEASE_SECONDS", FOREVER)
+    site.serve()
+    commit, id = waiting_job(site)
+    [message] = until(lambda: site.broker.client.lrange(QUEUE, 0, -1))
+    site.broker.client.lpush(QUEUE, message)
+    first = site.worker()
+    start = start_number(site, 1)
+    second = site.worker()
+    site.broker.client.lpush(QUEUE, message)
+    until(lambda: not site.broker.client.llen(QUEUE) and len(site.workers()) == 2)
+    assert [each["state"] for each in site.workers()] == ["busy", "idle"]
+    normwatch(site.folder, "worker", "--queue", "q", "--health", status=0)
+
+    first.terminate()
+    assert first.wait(60) == 0
+    assert not any(map(is_alive, start["pids"]))
+    release(site)
+    job = ends_with_one_run(site, commit, id)
+    assert (job["tries"], [each["ending"] for each in job["attempts"]]) == (1, ["the worker was stopped", ""])
+    assert [each["state"] for each in site.workers()] == ["stopped", "idle"]
+    os.kill(second.pid, signal.SIGINT)
+    assert second.wait(60) == 0
+    normwatch(site.folder, "worker", "--queue", "q", "--health", status=3)
