@@ -47,6 +47,7 @@ class Followed:
                 self.repository.root,
                 *("fetch", "--quiet", "--refmap=", "--no-tags", "--no-write-fetch-head", "--no-auto-maintenance"),
                 *("--no-recurse-submodules", "--no-prune", "--", self.remote, f"+refs/heads/{self.name}:{reference}"),
+                timeout=_FETCH_SECONDS,
             )
         except InputError as error:
             if "couldn't find remote ref" in str(error):

@@ -44,7 +44,7 @@ class Watch:
     ) -> None:
         """`bookmark` holds the last commit measured. With no `pause`, it looks once and never waits."""
         self._source, self._branch, self._request = source, branch, request
-        self._bookmark, self._pause, self._trouble = bookmark, pause, ""
+        self._bookmark, self._pause = bookmark, pause
         self.stepped_over = False
         self._store = cast(Store, _Guarded(store, self._ask_store))
 
@@ -86,7 +86,7 @@ class Watch:
 
     def _measure(self, sha: str, branch: str) -> Measured | None:
         """Code that does not build is a result. None is for a commit that leaves nothing to store."""
-        tries = 0
+        tries, said = 0, ""
         while True:
             try:
                 [measured] = run_commits(self._source, self._store, [sha], self._request, branch)
@@ -100,7 +100,7 @@ class Watch:
                     return None
                 if self._pause is None and not works:
                     raise
-                self._wait_after(error)
+                said = self._wait_after(error, said)
 
     def _probe_succeeds(self) -> bool:
         vars(self).pop("_due", None)
@@ -164,28 +164,22 @@ class Watch:
             raise _StoreError(error) from None
 
     def _until_it_works(self, action: Callable[[], Answer], passing: type[NormwatchError]) -> Answer:
-        failed = False
+        said = ""
         while True:
             try:
-                answer = action()
+                return action()
             except passing as error:
                 if self._pause is None:
                     raise
-                failed = True
-                self._wait_after(error)
-            else:
-                if failed:
-                    note("That works again.")
-                    self._trouble = ""
-                return answer
+                said = self._wait_after(error, said)
 
-    def _wait_after(self, error: NormwatchError) -> None:
-        if self._pause is None:
-            return
-        if str(error) != self._trouble:
-            note(f"warning: {error}\nTrying again every {self._pause:g} s.")
-        self._trouble = str(error)
-        sleep(self._pause)
+    def _wait_after(self, error: NormwatchError, said: str) -> str:
+        """One outage gets one warning."""
+        if self._pause is not None:
+            if str(error) != said:
+                note(f"warning: {error}\nTrying again every {self._pause:g} s.")
+            sleep(self._pause)
+        return str(error)
 
 
 class _Guarded:

@@ -191,6 +191,14 @@ def test_a_rebased_branch_gets_its_baseline_and_claims_no_commit_of_main(repo, f
     ]
 
 
+def test_a_remote_that_never_answers_is_given_up_on(repo, monkeypatch):
+    repo.git("remote", "add", "origin", str(repo.folder))
+    repo.git("config", "remote.origin.uploadpack", "read never; :")
+    monkeypatch.setattr("normwatch.runners.followed._FETCH_SECONDS", 0.2)
+    with pytest.raises(UnavailableError, match="origin/main cannot be fetched: git: no answer"):
+        Followed.named(Source.locate(folder=repo.folder).repository, "origin/main").tip()
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
