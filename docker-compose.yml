@@ -86,6 +86,7 @@ services:
       <<: [*database, *broker]
       NORMWATCH_PUBLIC_URL: ${NORMWATCH_PUBLIC_URL:-}
       NORMWATCH_LOG_FORMAT: json
+      NORMWATCH_LOG_LEVEL: info
       FORWARDED_ALLOW_IPS: ${NORMWATCH_PROXY:-127.0.0.1}
     ports: ["${NORMWATCH_LISTEN:-127.0.0.1:8000}:8000"]
     networks: [database, fleet]

@@ -12,7 +12,6 @@ from sqlalchemy.orm import Session
 
 from ..core.errors import InputError, UnavailableError
 from . import schema
-from .schema import alembic_config as alembic_config
 
 _BUSY_SECONDS = 120
 # psycopg would wait over two minutes for a host that does not answer.

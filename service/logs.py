@@ -18,8 +18,8 @@ _SECRETS = (
 )
 
 
-def configure_logging(level: str = "info") -> None:
-    """NORMWATCH_LOG_LEVEL overrides `level`. At info, each request has a line."""
+def configure_logging(level: str = "warning") -> None:
+    """NORMWATCH_LOG_LEVEL overrides `level`. At info each request has a line, and otherwise only a 5xx."""
     formatters = {"text": _Text, "json": _Json}
     handler = logging.StreamHandler()
     handler.setFormatter(formatters[_setting("NORMWATCH_LOG_FORMAT", "text", tuple(formatters))]())

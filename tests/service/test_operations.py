@@ -30,7 +30,8 @@ def log(monkeypatch, capsys):
     monkeypatch.setattr(root, "handlers", [])
     levels = root.level, ours.level
 
-    def start(format):
+    def start(format, level="info"):
+        monkeypatch.setenv("NORMWATCH_LOG_LEVEL", level)
         monkeypatch.setenv("NORMWATCH_LOG_FORMAT", format)
         configure_logging()
         return lambda: capsys.readouterr().err
@@ -59,12 +60,15 @@ def test_readiness_follows_the_schema_and_the_database(database, monkeypatch, tm
 @only_sqlite
 def test_a_server_whose_broker_is_down_is_alive_but_not_ready(database, monkeypatch, tmp_path, log):
     monkeypatch.setenv("NORMWATCH_BROKER_URL", f"redis+socket://:hunter2@{tmp_path}/none.sock")
-    logged, client = log("text"), TestClient(create_app(database))
+    logged, client = log("text", level=""), TestClient(create_app(database))
     reply = client.get("/readyz")
     assert (reply.status_code, reply.json()["detail"]) == (503, "not ready: broker")
     assert client.get("/healthz").status_code == 200
     assert "none.sock" in (lines := logged())
     assert "hunter2" not in lines
+    client.get("/openapi")
+    assert "status=503" in lines
+    assert not logged()
     assert "none.sock" not in reply.text
 
 
