@@ -43,7 +43,10 @@ def group_norm(x: Array, groups: int, weight: Array | None, bias: Array | None, 
     x, weight, bias = _checked(x, x.shape[1], weight, bias)
     y = cuda.empty_like(x)
     mean, rstd = (cuda.empty(x.shape[0] * groups, np.float32) for _ in range(2))
-    launch(plans.group_norm_forward(x, groups, weight, bias, y, mean, rstd, eps))
+    pieces = plans.cut_groups_forward(x, groups, y)
+    parts = cuda.empty((rstd.size, pieces.count, 2), np.float32) if pieces.count > 1 else None
+    for plan in plans.group_norm_forward(pieces, x, groups, weight, bias, y, mean, rstd, parts, eps):
+        launch(plan)
     return y, Saved(x, weight, bias, mean, rstd, groups)
 
 
@@ -89,7 +92,7 @@ def source_of(file: str, kernel: str) -> Source:
 
 @cache
 def _kernel(file: str, kernel: str) -> Kernel:
-    return cuda.device().load(source_of(file, kernel), kernel)
+    return cuda.load(source_of(file, kernel), kernel)
 
 
 def _forward(

@@ -17,6 +17,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from ..core.errors import InputError, UnavailableError
 from ..core.words import DeviceChoice
+from . import resources
 from .device import Array, Device, Kernel, Shape, Source
 from .driver import has_gpu
 from .emulator.device import Emulator
@@ -47,7 +48,7 @@ class RawModule:
         self._source = Source(code, normalised(options), tuple(name_expressions or ()))
 
     def get_function(self, name: str) -> Kernel:
-        return _load(self._source, name)
+        return load(self._source, name)
 
 
 def RawKernel(code: str, name: str, options: Iterable[str] = ()) -> Kernel:
@@ -55,7 +56,9 @@ def RawKernel(code: str, name: str, options: Iterable[str] = ()) -> Kernel:
 
 
 @cache
-def _load(source: Source, name: str) -> Kernel:
+def load(source: Source, name: str) -> Kernel:
+    # First, since a kernel that the emulator cannot run still has its resources.
+    resources.note_loaded(source, name, device().architecture)
     return device().load(source, name)
 
 

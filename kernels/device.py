@@ -22,7 +22,7 @@ class Source:
     code: str
     options: tuple[str, ...] = ()
     name_expressions: tuple[str, ...] = ()
-    # The tests compile normwatch's own kernels with NVRTC, so the emulator need not.
+    # The tests hold normwatch's own kernels to NVRTC, so the emulator need not.
     built_in: bool = False
 
 
@@ -69,6 +69,8 @@ class Kernel(Protocol):
 class Device(Protocol):
     backend: str
     name: str
+    # What NVRTC compiles for, such as sm_90.
+    architecture: str
     limits: Limits
 
     def versions(self) -> dict[str, str]: ...

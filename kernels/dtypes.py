@@ -35,8 +35,8 @@ def rounded(values: Floats, dtype: DType) -> Floats:
         if dtype is not DType.BFLOAT16:
             return single.astype(dtype.value, copy=False).astype(np.float32, copy=False)
     bits = single.view(np.uint32)
-    nearest = (bits + (0x7FFF + ((bits >> 16) & 1))) & 0xFFFF0000
-    return np.where(np.isnan(single), single, nearest.view(np.float32))
+    nearest = ((bits + (0x7FFF + ((bits >> 16) & 1))) & 0xFFFF0000).view(np.float32)
+    return np.where(nan, single, nearest) if (nan := np.isnan(single)).any() else nearest
 
 
 def numpy_dtype(dtype: DType) -> Any:

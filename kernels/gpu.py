@@ -56,7 +56,7 @@ class Gpu:
             raise UnavailableError(f"the NVIDIA driver offers no usable GPU: {error}") from None
         self.name: str = properties["name"].decode()
         self.limits = Limits(properties["multiProcessorCount"], properties["sharedMemPerBlockOptin"])
-        self._architecture = f"sm_{properties['major']}{properties['minor']}"
+        self.architecture = f"sm_{properties['major']}{properties['minor']}"
         self._cache_bytes = properties["l2CacheSize"]
 
     def versions(self) -> dict[str, str]:
@@ -69,7 +69,7 @@ class Gpu:
         return int(self.cupy.cuda.runtime.memGetInfo()[0])
 
     def load(self, source: Source, name: str) -> GpuKernel:
-        return GpuKernel(self, name, nvrtc.compile_kernel(source, name, self._architecture))
+        return GpuKernel(self, name, nvrtc.compile_kernel(source, name, self.architecture))
 
     def empty(self, shape: Shape, dtype: DTypeLike) -> Array:
         return self.cupy.empty(shape, dtype)

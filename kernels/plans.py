@@ -20,6 +20,8 @@ _LANES = 8
 _FORWARD_BLOCK, _BACKWARD_BLOCK = 128, 256
 # At 128 registers each, a multiprocessor holds this many threads of the backward kernel.
 _BACKWARD_RESIDENT = 512
+# Few enough that several blocks share a multiprocessor, and one loads while another sums.
+_PIECE_THREADS = 256
 # The kernels' own __shared__ arrays, and what the driver reserves for each block.
 _STATIC_SHARED_BYTES = 2048
 
@@ -63,6 +65,19 @@ class BackwardTiling:
     shared_bytes: int
 
 
+@dataclass(frozen=True)
+class Pieces:
+    """GroupNorm's groups, each cut into `count` pieces of up to `size` elements. The tiling's rows are the pieces."""
+
+    tiling: Tiling
+    count: int
+    size: int
+
+    @property
+    def args(self) -> tuple[np.int64, np.int32]:
+        return np.int64(self.count), np.int32(self.size)
+
+
 def vector_width(run: int, x: Array, *others: Array | None) -> int:
     """Elements per access: 16 bytes of x if every `run` of elements starts on such a boundary, else 1."""
     width = int(_ACCESS_BYTES // x.dtype.itemsize)
@@ -72,7 +87,7 @@ def vector_width(run: int, x: Array, *others: Array | None) -> int:
 
 def tile(rows: int, cols: int, vector: int, max_threads: int, block: int = _FORWARD_BLOCK) -> Tiling:
     packs = cols // vector
-    held = _HELD_SCALARS if vector == 1 else _HELD_ELEMENTS // vector
+    held = _held_packs(vector)
     lanes = _WARP if vector == 1 else _LANES
     needed = max(-(-packs // held), min(packs, lanes), 1)
     threads = 1 << (needed - 1).bit_length() if needed <= _WARP else -(-needed // _WARP) * _WARP
@@ -97,7 +112,7 @@ def row_norm_forward(
     cols = x.shape[-1]
     vector = vector_width(cols, x, residual, weight, bias, y, total)
     tiling = tile(rstd.size, cols, vector, 1024)
-    if tiling.wide or residual is not None:  # these need more than 64 registers
+    if tiling.wide or residual is not None:  # these may need more than 64 registers
         tiling = tile(rstd.size, cols, vector, 512)
     switches = f"{_bool(tiling.wide)}, {_bool(residual is not None)}"
     kernel = f"row_norm_forward<{_types(x, weight, bias)}, {tiling.vector}, {switches}>"
@@ -155,7 +170,25 @@ def sum_partials(partials: Array, dweight: Array | None, dbias: Array | None) ->
     return Launch("sum_partials.cu", kernel, (-(-cols // _WARP), parameters), block, args)
 
 
+def cut_groups(x: Array, groups: int, vector: int, max_threads: int) -> Pieces:
+    """One block for each of a few large groups would leave most of a GPU idle, and read them three times."""
+    rows, cols = x.shape[0] * groups, math.prod(x.shape[1:]) // groups
+    whole = tile(rows, cols, vector, max_threads)
+    if not whole.wide:
+        return Pieces(whole, 1, cols)
+    size = _PIECE_THREADS * _held_packs(vector) * vector
+    count = -(-cols // size)
+    return Pieces(tile(rows * count, size, vector, _PIECE_THREADS), count, size)
+
+
+def cut_groups_forward(x: Array, groups: int, y: Array) -> Pieces:
+    vector = vector_width(math.prod(x.shape[2:]), x, y)
+    # Floats on the aligned path need more than 64 registers.
+    return cut_groups(x, groups, vector, 512 if vector == 4 else 1024)
+
+
 def group_norm_forward(
+    pieces: Pieces,
     x: Array,
     groups: int,
     weight: Array | None,
@@ -163,22 +196,23 @@ def group_norm_forward(
     y: Array,
     mean: Array,
     rstd: Array,
+    parts: Array | None,
     eps: float,
-) -> Launch:
-    channels, spatial = x.shape[1] // groups, math.prod(x.shape[2:])
-    tiling = tile(rstd.size, channels * spatial, vector_width(spatial, x, y), 512)
+) -> list[Launch]:
+    """For groups in several pieces, `parts` has room for the mean and variance of each."""
+    tiling = pieces.tiling
     kernel = f"group_norm_forward<{_types(x, weight, bias)}, {tiling.vector}>"
-    args = (
-        x,
-        weight,
-        bias,
-        y,
-        mean,
-        rstd,
-        *_indices(tiling.rows, groups, channels, spatial),
-        np.float32(eps),
-    )
-    return Launch("group_norm.cu", kernel, tiling.grid, tiling.block, args)
+    sizes = (*_indices(rstd.size, groups, x.shape[1] // groups, math.prod(x.shape[2:])), *pieces.args)
+    return [
+        Launch(
+            "group_norm.cu",
+            kernel,
+            tiling.grid,
+            tiling.block,
+            (x, weight, bias, out, mean, rstd, parts, *sizes, np.float32(eps)),
+        )
+        for out in ((y,) if parts is None else (None, y))
+    ]
 
 
 def group_norm_backward(
@@ -194,7 +228,7 @@ def group_norm_backward(
     channels, spatial = x.shape[1] // groups, math.prod(x.shape[2:])
     vector = vector_width(spatial, x, dy, dx)
     by_channel = tile(rstd.size * channels, spatial, vector, 512)
-    by_group = tile(rstd.size, channels * spatial, vector, 512)
+    pieces = cut_groups(x, groups, vector, 512)
     sizes = _indices(groups, channels, spatial)
     return (
         Launch(
@@ -207,11 +241,15 @@ def group_norm_backward(
         Launch(
             "group_norm.cu",
             f"group_norm_backward<{_types(x, weight)}, {vector}>",
-            by_group.grid,
-            by_group.block,
-            (x, dy, weight, mean, rstd, partials, dx, *_indices(by_group.rows), *sizes),
+            pieces.tiling.grid,
+            pieces.tiling.block,
+            (x, dy, weight, mean, rstd, partials, dx, *_indices(rstd.size), *sizes, *pieces.args),
         ),
     )
+
+
+def _held_packs(vector: int) -> int:
+    return _HELD_SCALARS if vector == 1 else _HELD_ELEMENTS // vector
 
 
 def _indices(*values: int) -> tuple[np.int64, ...]:

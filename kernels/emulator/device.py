@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from .. import host
 from ..device import POISON, Array, Conditions, Limits, Overrun, Shape, Source
-from . import compiler
+from . import compiler, gaps
 from .array import EmulatedArray, allocate
 from .kernel import EmulatedKernel
 from .runtime import library
@@ -18,6 +18,7 @@ from .runtime import library
 
 class Emulator:
     backend = "emulated"
+    architecture = gaps.ARCHITECTURE
     # Few multiprocessors, so that persistent kernels loop even on small inputs; an A100's shared memory.
     limits = Limits(multiprocessors=2, shared_bytes=163 * 1024)
 

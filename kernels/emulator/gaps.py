@@ -6,6 +6,9 @@ from ...core.errors import BuildError, UnavailableError
 from .. import nvrtc
 from ..device import Source
 
+# With no GPU, NVRTC compiles for an H100.
+ARCHITECTURE = "sm_90"
+
 # Each pattern is sought in the host compiler's messages. Group 1, if any, completes the name.
 _FEATURES = (
     (r"\bcooperative_groups\b", "cooperative groups"),
@@ -27,7 +30,7 @@ _UNDECLARED = r"'(\w+)' (?:was not declared|that depend on a template|does not n
 def nvrtc_objection(source: Source, name: str) -> BuildError | None:
     """Why the kernel would not load on a GPU. None if it would, or if NVRTC is not installed."""
     try:
-        nvrtc.compile_kernel(source, name, "sm_90").parameters  # noqa: B018
+        nvrtc.compile_kernel(source, name, ARCHITECTURE).parameters  # noqa: B018
     except BuildError as error:
         return error
     except UnavailableError:

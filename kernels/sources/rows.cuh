@@ -1,40 +1,7 @@
 // What the kernels share. A block holds blockDim.y rows, and blockDim.x threads work on each:
 // a power of two up to 32, or a multiple of 32.
 #pragma once
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-
-using index_t = long long;
-
-// Elements that move in one access: 16 bytes on the aligned path, one element on the other.
-template <class T, int VEC>
-struct alignas(sizeof(T) * VEC < 16 ? sizeof(T) * VEC : 16) Pack {
-  T at[VEC];
-};
-
-template <int VEC, class T>
-__device__ __forceinline__ Pack<T, VEC> load(const T* from) {
-  return *reinterpret_cast<const Pack<T, VEC>*>(from);
-}
-
-template <class T, int VEC>
-__device__ __forceinline__ void store(T* to, const Pack<T, VEC>& pack) {
-  *reinterpret_cast<Pack<T, VEC>*>(to) = pack;
-}
-
-// A pack of an optional tensor, as floats.
-template <int VEC, class T>
-__device__ __forceinline__ Pack<float, VEC> load_or(const T* from, index_t at, float absent) {
-  Pack<float, VEC> values;
-#pragma unroll
-  for (int i = 0; i < VEC; ++i) values.at[i] = absent;
-  if (from) {
-    const Pack<T, VEC> pack = load<VEC>(from + at);
-#pragma unroll
-    for (int i = 0; i < VEC; ++i) values.at[i] = float(pack.at[i]);
-  }
-  return values;
-}
+#include "packs.cuh"
 
 __device__ __forceinline__ index_t first_row() { return index_t(blockIdx.x) * blockDim.y + threadIdx.y; }
 
@@ -45,21 +12,40 @@ __device__ __forceinline__ void each_pack(index_t cols, int skip, Visit visit) {
   for (index_t col = (skip * blockDim.x + threadIdx.x) * VEC; col < cols; col += blockDim.x * VEC) visit(col);
 }
 
+// Starts an optional row on its way to L2, where there are no registers to load it into yet.
+template <class T>
+__device__ __forceinline__ void prefetch(const T* from, index_t start, index_t cols) {
+#ifndef __NORMWATCH_EMULATED__
+  each_pack<128 / sizeof(T)>(from ? cols : 0, 0, [&](index_t col) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(from + start + col)));
+  });
+#endif
+}
+
+struct Unchanged {
+  template <class Item>
+  __device__ __forceinline__ Item operator()(const Item& item) const { return item; }
+};
+
 // This thread's share of a row. The first packs are read once and stay in registers. A WIDE row
 // has more, which are read again at each sweep. plans.py sizes blocks by the same numbers.
-template <int VEC, bool WIDE, class Item, class Read>
+// `read` only loads, and any arithmetic is left to `finish`, so that all the loads are in flight at once.
+template <int VEC, bool WIDE, class Read, class Finish>
 struct HeldRow {
   static constexpr int kHeld = VEC == 1 ? 8 : 32 / VEC, kLanes = VEC == 1 ? 32 : 8;
-  Item held[kHeld];
   const index_t cols;
   const int held_cols;
   const Read read;
+  const Finish finish;
+  decltype(finish(read(0))) held[kHeld];
 
-  __device__ __forceinline__ HeldRow(index_t cols, Read read)
-      : cols(cols), held_cols(int(min(cols, index_t(kHeld * VEC * blockDim.x)))), read(read) {
+  __device__ __forceinline__ HeldRow(index_t cols, Read read, Finish finish)
+      : cols(cols), held_cols(int(min(cols, index_t(kHeld * VEC * blockDim.x)))), read(read), finish(finish) {
+    // Left undefined, the registers of a pack that may be absent would be reserved from the kernel's start.
+    decltype(read(0)) loaded[kHeld]{};
+    each_held([&](int i) { loaded[i] = read(column(i)); });
 #pragma unroll
-    for (int i = 0; i < kHeld; ++i)
-      if (column(i) < held_cols) held[i] = read(column(i));
+    for (int i = 0; i < kHeld; ++i) held[i] = finish(loaded[i]);
   }
 
   // kLanes threads side by side fill whole cache lines. A thread's packs are a constant distance
@@ -70,65 +56,79 @@ struct HeldRow {
   }
 
   template <class Visit>
-  __device__ __forceinline__ void sweep(Visit visit) const {
+  __device__ __forceinline__ void each_held(Visit visit) const {
 #pragma unroll
     for (int i = 0; i < kHeld; ++i)
-      if (column(i) < held_cols) visit(column(i), held[i]);
-    if constexpr (WIDE) each_pack<VEC>(cols, kHeld, [&](index_t col) { visit(col, read(col)); });
+      if (column(i) < held_cols) visit(i);
+  }
+
+  // Calls visit(column, pack, its place in `held`). A pack that is not held has no place.
+  template <class Visit>
+  __device__ __forceinline__ void sweep(Visit visit) const {
+    each_held([&](int i) { visit(column(i), held[i], i); });
+    if constexpr (WIDE) each_pack<VEC>(cols, kHeld, [&](index_t col) { visit(col, finish(read(col)), -1); });
   }
 };
 
+template <int VEC, bool WIDE, class Read, class Finish = Unchanged>
+__device__ __forceinline__ HeldRow<VEC, WIDE, Read, Finish> hold(index_t cols, Read read, Finish finish = {}) {
+  return {cols, read, finish};
+}
+
 // Two sums over a row's threads, in a fixed order. Every thread of the block must call it.
-__device__ __forceinline__ float2 row_sum(float2 sum) {
+// Successive calls must differ in `turn`, 0 or 1: with two buffers, one barrier each is enough.
+__device__ __forceinline__ float2 row_sum(float2 sum, int turn) {
   for (int offset = min(blockDim.x, 32u) / 2; offset > 0; offset /= 2) {
     sum.x += __shfl_xor_sync(0xffffffff, sum.x, offset);
     sum.y += __shfl_xor_sync(0xffffffff, sum.y, offset);
   }
   if (blockDim.x <= 32) return sum;
 
-  __shared__ float2 warp_sums[32];
+  __shared__ float2 warp_sums[2][32];
   const int warps = blockDim.x / 32;
-  float2* mine = warp_sums + threadIdx.y * warps;
+  float2* mine = warp_sums[turn] + threadIdx.y * warps;
   if (threadIdx.x % 32 == 0) mine[threadIdx.x / 32] = sum;
   __syncthreads();
   sum = make_float2(0.f, 0.f);
+#pragma unroll 4
   for (int warp = 0; warp < warps; ++warp) {
     sum.x += mine[warp].x;
     sum.y += mine[warp].y;
   }
-  __syncthreads();  // the next call writes warp_sums again
   return sum;
 }
 
 struct Moments {
-  float mean, rstd;
+  float mean, variance;
 };
 
 // The variance comes from deviations, never from E[x^2] - E[x]^2. Their sum also corrects the
 // rounding of the mean, which makes a constant row exact. Without `center` the mean is zero.
 template <int VEC, class Row>
-__device__ __forceinline__ Moments moments_of(const Row& row, index_t cols, float eps, bool center) {
+__device__ __forceinline__ Moments moments_of(const Row& row, index_t cols, bool center) {
   float mean = 0.f;
   if (center) {
     float total = 0.f;
-    row.sweep([&](index_t, const auto& x) {
+    row.sweep([&](index_t, const auto& pack, int) {
+      const Floats<VEC> x = widen(pack);
 #pragma unroll
-      for (int i = 0; i < VEC; ++i) total += float(x.at[i]);
+      for (int i = 0; i < VEC; ++i) total += x.at[i];
     });
-    mean = row_sum(make_float2(total, 0.f)).x / cols;
+    mean = row_sum(make_float2(total, 0.f), 0).x / cols;
   }
   float2 sums = make_float2(0.f, 0.f);
-  row.sweep([&](index_t, const auto& x) {
+  row.sweep([&](index_t, const auto& pack, int) {
+    const Floats<VEC> x = widen(pack);
 #pragma unroll
     for (int i = 0; i < VEC; ++i) {
-      const float deviation = float(x.at[i]) - mean;
+      const float deviation = x.at[i] - mean;
       sums.x += deviation;
       sums.y += deviation * deviation;
     }
   });
-  sums = row_sum(sums);
+  sums = row_sum(sums, 1);
   const float drift = center ? sums.x / cols : 0.f;
   const float variance = sums.y / cols - drift * drift;
   // Not fmaxf, which would hide a NaN in the input.
-  return {mean + drift, rsqrtf((variance < 0.f ? 0.f : variance) + eps)};
+  return {mean + drift, variance < 0.f ? 0.f : variance};
 }

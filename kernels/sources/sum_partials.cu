@@ -1,5 +1,5 @@
 // The last step of every backward pass: adds up partial sums of the parameter gradients, in a fixed order.
-#include "rows.cuh"
+#include "packs.cuh"
 
 // `partials` is [count][gridDim.y][cols]. With a count of 0 the gradients are exactly zero.
 // Blocks are 32 columns wide and at most 16 rows high.
@@ -12,8 +12,17 @@ __global__ void __launch_bounds__(512)
   if (!out) return;
   const index_t col = index_t(blockIdx.x) * 32 + threadIdx.x;
   float total = 0.f;
-  if (col < cols)
-    for (index_t at = threadIdx.y; at < count; at += blockDim.y) total += partials[(at * gridDim.y + blockIdx.y) * cols + col];
+  // The kernel is short, so its time is the number of times that it waits for memory.
+  constexpr int kInFlight = 8;
+  const float* next = partials + (threadIdx.y * gridDim.y + blockIdx.y) * cols + col;
+  const index_t step = blockDim.y * gridDim.y * cols;
+  for (int left = col < cols ? int((count + blockDim.y - 1 - threadIdx.y) / blockDim.y) : 0; left > 0; left -= kInFlight) {
+    float values[kInFlight];
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i, next += step) values[i] = i < left ? *next : 0.f;
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) total += values[i];
+  }
   sums[threadIdx.y][threadIdx.x] = total;
   __syncthreads();
   if (threadIdx.y != 0 || col >= cols) return;

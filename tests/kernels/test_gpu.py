@@ -25,7 +25,7 @@ TREE = ast.parse(Path(gpu.__file__).read_text())
 
 @pytest.fixture
 def calls(monkeypatch):
-    caches = (cuda.device, cuda._load, builtin._kernel)
+    caches = (cuda.device, cuda.load, builtin._kernel)
     monkeypatch.setenv("NORMWATCH_DEVICE", "cuda")
     for each in caches:
         each.cache_clear()

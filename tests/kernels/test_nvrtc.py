@@ -1,20 +1,30 @@
 """The built-in kernels as a GPU would get them. NVRTC needs no GPU."""
 
 import re
+import struct
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from normwatch.core.words import DType, Suite
-from normwatch.kernels import builtin, cuda, nvrtc, signature
+from normwatch.kernels import builtin, cuda, nvrtc, resources, signature
 from normwatch.kernels.device import Limits, Source
 from normwatch.kernels.dtypes import numpy_dtype
 from normwatch.kernels.operations import OPERATIONS
 from normwatch.runners import matrix
 from normwatch.runners.case import Pass
+from normwatch.runners.shapes import Geometry
 
 ARCHITECTURES = {"sm_80": Limits(108, 163 * 1024), "sm_90": Limits(132, 227 * 1024)}
+# The positions of each kernel's parameters that are as large as x: those that it reads, then those that it writes.
+LARGE = {
+    "row_norm_forward": ({0, 1}, {4, 5}),
+    "row_norm_backward": ({0, 1, 2}, {6}),
+    "group_norm_forward": ({0}, {3}),
+    "group_norm_channel_sums": ({0, 1}, set()),
+    "group_norm_backward": ({0, 1}, {6}),
+}
 
 
 class Described:
@@ -33,7 +43,7 @@ def plans_for(limits, monkeypatch):
     monkeypatch.setattr(cuda, "device", lambda: SimpleNamespace(limits=limits, empty=Described))
     monkeypatch.setattr(cuda, "ascontiguousarray", lambda array: array)
     abilities = matrix.Abilities(dict.fromkeys(OPERATIONS, "adapter"), list(DType), gpu=True)
-    for case in matrix.of_suite(Suite.ALL, abilities)[0] + matrix.huge(abilities):
+    for case in matrix.of_suite(Suite.ALL, abilities, [Geometry((2, 40_000))])[0] + matrix.huge(abilities):
         if case.pass_ is Pass.BACKWARD:
             x = Described(case.shape, numpy_dtype(case.dtype), 256 + 2 * (case.x_layout == "misaligned"))
             known = {name: Described(case.width, numpy_dtype(case.dtype_of(name))) for name in case.parameters}
@@ -41,6 +51,44 @@ def plans_for(limits, monkeypatch):
             _, saved = getattr(builtin, case.name)(*map(known.get, case.operation.arguments))
             getattr(builtin, f"{case.name}_backward")(saved, *[x] * len(case.operation.upstream))
     return [plan for plan in plans if 0 not in plan.grid]
+
+
+def is_whole_elf(data):
+    program_headers, section_headers = struct.unpack_from("<QQ", data, 32)
+    sizes = struct.unpack_from("<4H", data, 54)
+    end = max(program_headers + sizes[0] * sizes[1], section_headers + sizes[2] * sizes[3])
+    return data.startswith(b"\x7fELF") and len(data) >= end
+
+
+def accesses(ptx, parameters):
+    """The loads and stores whose address derives from one of the parameters: (line number, instruction)."""
+    lines = [line.split(None, 1) for line in ptx.splitlines()]
+    code = [
+        (at, words[0], re.findall(r"%rd\d+|param_\d+(?=])", words[1])) for at, words in enumerate(lines) if words[1:]
+    ]
+    derived, known = {f"param_{at}" for at in parameters}, 0
+    while known != (known := len(derived)):
+        for _, instruction, operands in code:
+            if re.match(r"(ld\.param|cvta|add|mov|selp)\.", instruction) and derived.intersection(operands[1:]):
+                derived.add(operands[0])
+    return [(at, each) for at, each, operands in code if re.match(r"(ld|st)\.global", each) and derived & {*operands}]
+
+
+def check_accesses(kernel, ptx):
+    name, arguments = kernel.rstrip(">").split("<")
+    if name not in LARGE:
+        return
+    vector = int(re.search(r", (\d)", arguments)[1])
+    loads, stores = (accesses(ptx, parameters) for parameters in LARGE[name])
+    assert loads
+    assert bool(stores) == bool(LARGE[name][1])
+    if vector > 1:
+        assert all(re.search(r"\.v4\.[bfu]32$", instruction) for _, instruction in loads + stores), kernel
+    if name.endswith("forward") and f"{vector}, true" not in arguments:
+        held = 8 if vector == 1 else 32 // vector
+        assert len(loads) == held * (2 if arguments.endswith("true") else 1), kernel
+        # Arithmetic between two loads would make the second wait for the first.
+        assert "add.f32" not in "".join(ptx.splitlines()[loads[0][0] : loads[-1][0]]), kernel
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
@@ -56,14 +104,13 @@ def test_every_kernel_compiles_and_every_plan_fits_it(architecture, monkeypatch)
 
     facts = {}
     for kernel, cubin in cubins.items():
-        assert cubin.path.read_bytes().startswith(b"\x7fELF")
-        assert "0 bytes stack frame, 0 bytes spill stores" in cubin.log, kernel
-        if re.search(r", [48]\b", kernel):
-            assert re.search(r"ld\.global\S*\.v4\.[bfu]32", cubin.ptx), kernel
-            assert not re.search(r"(ld|st)\.global[.nc]*\.[bu]16", cubin.ptx) or "group_norm" in kernel, kernel
-        registers = int(re.search(r"Used (\d+) registers", cubin.log)[1])
-        static_shared = int((re.search(r"(\d+) bytes smem", cubin.log) or [0, 0])[1])
-        facts[kernel] = cubin.parameters, int(re.search(r"\.maxntid (\d+)", cubin.ptx)[1]), registers, static_shared
+        assert is_whole_elf(cubin.path.read_bytes())
+        used = resources.of(builtin.source_of(kernels[kernel], kernel), kernel, architecture)
+        assert (used.spill_bytes, used.local_bytes) == (0, 0), kernel
+        assert ".local" not in cubin.ptx, kernel
+        check_accesses(kernel, cubin.ptx)
+        max_threads = int(re.search(r"\.maxntid (\d+)", cubin.ptx)[1])
+        facts[kernel] = cubin.parameters, max_threads, used.registers, used.shared_bytes
 
     for plan in plans:
         parameters, max_threads, registers, static_shared = facts[plan.kernel]
@@ -103,3 +150,32 @@ def test_parameters_are_read_from_ptx():
     )
     found = nvrtc.compile_kernel(Source(code), "k", "sm_80").parameters
     assert [(each.kind, each.size) for each in found] == [("i", 8), ("i", 4), ("f", 4), ("f", 8), ("b", 2), ("i", 1)]
+
+
+SPILLING = """
+__device__ __noinline__ float pick(const float* x, int at) {
+  float copy[24];
+  for (int i = 0; i < 24; ++i) copy[i] = x[i] * at;
+  return copy[at];
+}
+extern "C" __global__ void plain(float* x) { __shared__ float s[100]; s[threadIdx.x] = *x; __syncthreads(); *x = s[7]; }
+extern "C" __global__ void plain_caller(float* x, int at) { *x = pick(x, at); }
+extern "C" __global__ void __launch_bounds__(1024, 2) squeezed(volatile float* x) {
+  float held[48];
+  _Pragma("unroll") for (int i = 0; i < 48; ++i) held[i] = x[i];
+  _Pragma("unroll") for (int i = 0; i < 48; ++i) x[i] = held[47 - i];
+}
+"""
+
+
+def test_each_kernel_of_a_module_gets_its_own_resources_and_those_of_what_it_calls():
+    source = Source(SPILLING, ("-DN=1", "-I/nowhere"))
+    plain, caller, squeezed = (resources.of(source, name, "sm_90") for name in ("plain", "plain_caller", "squeezed"))
+    assert (plain.spill_bytes, plain.local_bytes, plain.shared_bytes) == (0, 0, 400)
+    assert (caller.spill_bytes, caller.local_bytes, caller.shared_bytes) == (0, 96, 0)
+    assert squeezed.registers == 32
+    assert squeezed.spill_bytes >= squeezed.local_bytes >= 4 * (48 - 32)
+    assert plain.macros == "-DN=1"
+    assert re.fullmatch(rf"NVRTC {nvrtc.version()}\.\d+", plain.compiler)
+    assert resources.of(source, "absent", "sm_90") is None
+    assert resources.of(Source("not CUDA"), "plain", "sm_90") is None
