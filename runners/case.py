@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, fields, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from ..core.case import POSITIONAL, Param, label, parse_shape
@@ -109,7 +109,7 @@ class Case:
         changed = {key: _text(value) for key, default in DEFAULTS.items() if (value := getattr(self, key)) != default}
         return {"pass": self.pass_.value, "shape": _text(self.shape), "dtype": self.dtype.value, **changed}
 
-    @property
+    @cached_property
     def label(self) -> str:
         return label(self.name, self.params)
 

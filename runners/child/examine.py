@@ -26,6 +26,7 @@ from .outcome import Outcome, Output
 TALL_ROWS = 65_535
 # State shared between calls shows at any size, so only small cases pay for the extra call.
 _DECOY_ELEMENTS = 2048
+UNSTABLE = " (from two runs on the same input: a race, or state shared between calls)"
 
 
 def examine(adapter: Adapter, case: Case, tolerance: float) -> Outcome:
@@ -113,8 +114,7 @@ def _judge(
     first, second = (Tensor(np.where(unwritten, expected.value, got.values), got.dtype) for got in (first, second))
 
     unstable = checks.differ(first.values, second.values, allowed_error(case, name, expected, first, tolerance))
-    note = " (from two runs on the same input: a race, or state shared between calls)"
-    flags += checks.flag_where(FlagKind.NONDETERMINISTIC, name, unstable, second.values, first.values, note)
+    flags += checks.flag_where(FlagKind.NONDETERMINISTIC, name, unstable, second.values, first.values, UNSTABLE)
     scores = []
     for got in (first, second):
         found, score = check_tensor(case, name, got, expected, tolerance)

@@ -3,23 +3,27 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from ...core.flag import Flag
 from ...core.words import FlagKind
 from ...kernels.device import Array, Conditions
-from ...kernels.dtypes import FORMATS
+from ...kernels.dtypes import FORMATS, Floats
 from ...kernels.operations import Expected, Operands
 from .. import checks
-from ..case import AFFINES, Case, Pass
+from ..case import Case, Pass
 from ..checks import Tensor
 from ..inputs import draw
 from .adapter import Adapter
 from .arrays.base import Arrays
-from .attempt import CLEAN, POISONED, overrun_flag
-from .examine import check_tensor, expectations
+from .attempt import CLEAN, CLEAN_MIRRORED, POISONED, overrun_flag
+from .examine import UNSTABLE, allowed_error, check_tensor, expectations
 from .outcome import Outcome, Output
 
-# Above this, the reference alone would take about a second.
-_LARGE_ELEMENTS = 2**22
+# Above this, the reference alone would take a good part of a second.
+_LARGE_ELEMENTS = 2**20
+# Up to this, there is time for a second run, and to read the inputs back.
+_THOROUGH_ELEMENTS = 2**22
 _TILE_ELEMENTS = 2**18
 _CHUNK_ELEMENTS = 2**24
 
@@ -28,14 +32,20 @@ def is_large(case: Case) -> bool:
     return case.size > _LARGE_ELEMENTS
 
 
-def tile_of(case: Case) -> tuple[Case, int]:
-    """The tile as a case of its own, and how often it repeats along the first axis."""
+def tile_of(case: Case) -> Case:
+    """The first samples, as a case of their own. Of a GroupNorm with large samples, the first groups of one."""
     if not is_large(case):
-        return case, 1
-    leading = case.shape[0]
-    most = max(_TILE_ELEMENTS // math.prod(case.shape[1:]), 1)
-    period = max(size for size in range(1, min(most, leading) + 1) if leading % size == 0)
-    return replace(case, shape=(period, *case.shape[1:])), leading // period
+        return case
+    samples, *rest = case.shape
+    if not case.groups or math.prod(rest) <= _TILE_ELEMENTS:
+        return replace(case, shape=(_divisor(samples, _TILE_ELEMENTS // math.prod(rest)), *rest))
+    # Two if it can, so that using another group's statistics shows.
+    groups = _divisor(case.groups, max(_TILE_ELEMENTS // case.as_rows[1], 2))
+    return replace(case, shape=(1, case.width // case.groups * groups, *rest[1:]), groups=groups)
+
+
+def _divisor(number: int, most: int) -> int:
+    return max(each for each in range(1, min(max(most, 1), number) + 1) if number % each == 0)
 
 
 def upload(arrays: Arrays, case: Case) -> tuple[dict[str, Array], Operands]:
@@ -47,68 +57,103 @@ def upload(arrays: Arrays, case: Case) -> tuple[dict[str, Array], Operands]:
         raise NotImplementedError(
             f"needs about {needed / 2**30:.0f} GiB of memory, more than is free ({free / 2**30:.0f} GiB)"
         )
-    tile, times = tile_of(case)
-    operands = draw(tile)
-    inputs = {name: arrays.upload(values, case.dtype_of(name)) for name, values in operands.tensors.items()}
-    repeated = {
-        name: arrays.repeat(array, times) for name, array in inputs.items() if times > 1 and name not in AFFINES["all"]
-    }
-    return inputs | repeated, operands
+    tile = tile_of(case)
+    operands, inputs = draw(tile), {}
+    for name, values in operands.tensors.items():
+        array, shape = arrays.upload(values, case.dtype_of(name)), _shape_in(case, values)
+        times = math.prod(shape) // max(values.size, 1)
+        inputs[name] = arrays.repeat(array, times).reshape(shape) if times > 1 else array
+    return inputs, operands
 
 
 def examine_tiled(adapter: Adapter, case: Case, tolerance: float) -> Outcome:
-    outcome = _attempt(adapter, case, POISONED, tolerance)
-    if not any(flag.kind is FlagKind.NAN for flag in outcome.flags):
-        return outcome
-    still = {flag.tensor for flag in _attempt(adapter, case, CLEAN, tolerance).flags if flag.kind is FlagKind.NAN}
+    thorough = case.size <= _THOROUGH_ELEMENTS
+    exact: dict[str, Expected] = {}
+    first, values = _attempt(adapter, case, POISONED, tolerance, exact)
+    if not thorough and not any(flag.kind is FlagKind.NAN for flag in first.flags):
+        return first
+    second, later = _attempt(adapter, case, CLEAN_MIRRORED if thorough else CLEAN, tolerance, exact)
+    still = {flag.tensor for flag in second.flags if flag.kind is FlagKind.NAN}
     flags = [
         replace(flag, kind=FlagKind.UNINITIALIZED) if flag.kind is FlagKind.NAN and flag.tensor not in still else flag
-        for flag in outcome.flags
+        for flag in first.flags
     ]
-    return replace(outcome, flags=flags)
+    if not thorough:
+        return replace(first, flags=flags)
+    outputs = dict(first.outputs)
+    for name, got in values.items():
+        if name in later and got.values.tobytes() != later[name].values.tobytes():
+            allowed = np.resize(allowed_error(case, name, exact[name], got, tolerance), got.values.shape)
+            unstable = checks.differ(got.values, later[name].values, allowed) & ~np.isnan(got.values)
+            flags += checks.flag_where(
+                FlagKind.NONDETERMINISTIC, name, unstable, later[name].values, got.values, UNSTABLE
+            )
+            outputs[name] = Output(outputs[name].score)
+    # Memory that was never written holds zeros in the second run, which is no further fault.
+    unwritten = {flag.tensor for flag in flags if flag.kind is FlagKind.UNINITIALIZED}
+    flags += [flag for flag in second.flags if flag.tensor not in unwritten]
+    return Outcome(checks.first_of_each(flags), outputs)
 
 
-def _attempt(adapter: Adapter, case: Case, conditions: Conditions, tolerance: float) -> Outcome:
-    arrays = adapter.arrays
+def _attempt(
+    adapter: Adapter, case: Case, conditions: Conditions, tolerance: float, exact: dict[str, Expected]
+) -> tuple[Outcome, dict[str, Tensor]]:
+    """Also gives the outputs' values, for a thorough check. The first attempt fills `exact`."""
+    arrays, thorough = adapter.arrays, case.size <= _THOROUGH_ELEMENTS
     with arrays.checking(conditions) as overruns:
         inputs, operands = upload(arrays, case)
         returned, backward = adapter.forward(case, inputs)
         returned = returned if case.pass_ is Pass.FORWARD else backward()
         arrays.wait(returned)
-    flags, outputs = [overrun_flag(overrun, inputs | returned) for overrun in overruns], {}
-    tile, times = tile_of(case)
-    for name, expected in expectations(tile, operands).items():
-        if expected is None or name not in returned:
+    flags, outputs, values = [overrun_flag(overrun, inputs | returned) for overrun in overruns], {}, {}
+    for name, tile in operands.tensors.items() if thorough else ():
+        now = arrays.download(inputs[name]).values
+        if not (now.reshape(-1, *tile.shape) == tile).all():
+            before = np.resize(tile, now.shape)
+            flags += checks.flag_where(FlagKind.INPUT_MODIFIED, name, checks.differ(now, before), now, before)
+    exact |= exact or _expectations(case, operands)
+    for name, expected in exact.items():
+        if name not in returned:
             continue
-        array, whole = returned[name], expected.value.ndim > 1
+        array, wanted = returned[name], _shape_in(case, expected.value)
         shape = None if array is None else tuple(array.shape)
-        wanted = case.shape if whole else expected.value.shape
         if array is None or shape != wanted:
-            flags.append(
-                Flag(
-                    FlagKind.SHAPE,
-                    name,
-                    f"got {shape}, expected {wanted}",
-                    got=str(shape),
-                    expected=str(wanted),
-                )
-            )
+            detail = f"got {shape}, expected {wanted}"
+            flags.append(Flag(FlagKind.SHAPE, name, detail, got=str(shape), expected=str(wanted)))
             continue
-        first = arrays.download(array[: len(expected.value)])
+        whole = expected.value.ndim > 1
+        tiles = array.reshape((-1, *expected.value.shape[1:])) if whole else array
+        first = arrays.download(tiles[: len(expected.value)])
         flags += checks.check_form(name, first, first.values.shape, case.dtype_of(name))
         if whole:
-            found, score = _check_tiles(arrays, case, name, array, expected, tolerance)
+            found, score = _check_tiles(arrays, case, name, tiles, expected, tolerance)
         else:
-            found, score = check_tensor(case, name, first, _summed(expected, times), tolerance)
+            found, score = check_tensor(case, name, first, expected, tolerance)
         flags += found
         outputs[name] = Output(score, checks.digest(first.values) if whole else None)
-    return Outcome(checks.first_of_each(flags), outputs)
+        values |= {name: arrays.download(array)} if thorough else {}
+    return Outcome(checks.first_of_each(flags), outputs), values
 
 
-def _summed(expected: Expected, times: int) -> Expected:
+def _shape_in(case: Case, tile: Floats) -> tuple[int, ...]:
+    """The shape of the whole tensor that repeats this tile."""
+    return case.shape if tile.ndim > 1 else (case.width,)
+
+
+def _expectations(case: Case, operands: Operands) -> dict[str, Expected]:
+    """For one tile of each large output, and for the whole of each parameter's gradient."""
+    tile = tile_of(case)
+    found = {name: each for name, each in expectations(tile, operands).items() if each}
+    times = case.shape[0] // tile.shape[0]
+    return {name: each if each.value.ndim > 1 else _summed(each, times, case.width) for name, each in found.items()}
+
+
+def _summed(expected: Expected, times: int, width: int) -> Expected:
     """A parameter's gradient over all the tiles. Their rounding errors are alike, so they add up."""
-    arithmetic = expected.arithmetic * times * math.sqrt(times)
-    return replace(expected, value=expected.value * times, stored=expected.stored * times, arithmetic=arithmetic)
+    value, stored, arithmetic = (
+        np.resize(each, width) * times for each in (expected.value, expected.stored, expected.arithmetic)
+    )
+    return replace(expected, value=value, stored=stored, arithmetic=arithmetic * math.sqrt(times))
 
 
 def _check_tiles(
@@ -119,7 +164,7 @@ def _check_tiles(
     merged: dict[FlagKind, Flag] = {}
     scores: list[float | None] = []
     previous, found = b"", list[Flag]()
-    for start in range(0, case.shape[0], step):
+    for start in range(0, array.shape[0], step):
         chunk = arrays.download(array[start : start + step])
         for row in range(0, len(chunk.values), period):
             values = chunk.values[row : row + period]
@@ -128,7 +173,7 @@ def _check_tiles(
                 found, score = check_tensor(case, name, Tensor(values, chunk.dtype), expected, tolerance)
                 scores.append(score)
             for flag in found:
-                index = flag.index and (flag.index[0] + start + row, *flag.index[1:])
+                index = flag.index and _index_in(case, (flag.index[0] + start + row, *flag.index[1:]), array)
                 first = merged.get(flag.kind, replace(flag, count=0, index=index))
                 merged[flag.kind] = replace(first, count=(first.count or 0) + (flag.count or 0))
     flags = [
@@ -138,3 +183,7 @@ def _check_tiles(
         for flag in merged.values()
     ]
     return flags, None if None in scores else max(score or 0.0 for score in scores)
+
+
+def _index_in(case: Case, index: tuple[int, ...], tiles: Array) -> tuple[int, ...]:
+    return tuple(map(int, np.unravel_index(np.ravel_multi_index(index, tuple(tiles.shape)), case.shape)))
