@@ -18,6 +18,7 @@ def check(
 ) -> None:
     """Check the working tree's kernels for correctness. Stores nothing."""
     from ..core import run_files, summary
+    from ..runners import compiled
     from ..runners.measure import as_runs, measure_working_tree
     from ..runners.source import Source
 
@@ -31,6 +32,7 @@ def check(
         say(f"{name} on {each.environment.title}: {summary.count_line(each.results)}", verdict)
         lines = [
             summary.coverage_line(each.results),
+            compiled.summary_line(each.kernels),
             *summary.failure_lines(each.results),
             *summary.aside_lines(each.results),
         ]

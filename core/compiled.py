@@ -4,6 +4,8 @@ from .report import CaseName
 from .run import Result
 
 COMPILED_KERNEL = "compiled_kernel"
+# Stands for the worst of a target's kernels, so that spills show in one that is new or renamed too.
+EVERY_KERNEL = "(all)"
 
 
 def is_kernel(result: Result | CaseName) -> bool:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from .case import POSITIONAL
+from .compiled import is_kernel
 from .report import Alert, EnvironmentReport, Finding, Report, Sensitivity
 from .text import plural, quantity
 from .words import SLOWDOWN
@@ -49,7 +50,7 @@ def reproduction(report: Report) -> list[str]:
     """Shell commands that show the worst finding again."""
     if not report.findings:
         return []
-    ours = (each for each in report.findings if each.target and set(POSITIONAL) <= each.params.keys())
+    ours = (each for each in report.findings if each.target and (is_kernel(each) or set(POSITIONAL) <= {*each.params}))
     checkout = f"git checkout {short(report.commit)}"
     if not (finding := next(ours, None)):
         # Another tool measured it, and only its name is known here.
@@ -57,8 +58,10 @@ def reproduction(report: Report) -> list[str]:
     target = ["--target", finding.target or ""]
     if finding.kind != SLOWDOWN:
         return [checkout, shlex.join(["normwatch", "repro", finding.case, *target, "--kind", finding.kind])]
-    selection = ",".join([f"name={finding.name}", *(f"{key}={finding.params[key]}" for key in POSITIONAL)])
     commits = short(finding.baseline or ""), short(report.commit)
+    if is_kernel(finding):
+        return [shlex.join(["normwatch", "compare", *commits, *target])]
+    selection = ",".join([f"name={finding.name}", *(f"{key}={finding.params[key]}" for key in POSITIONAL)])
     return [shlex.join(["normwatch", "compare", *commits, *target, "--suite", "latency", "--select", selection])]
 
 

@@ -6,18 +6,20 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ..core.ancestry import Ancestry
+from ..core.compiled import is_kernel
 from ..core.errors import BuildError, InputError, UnavailableError
 from ..core.report import Finding
 from ..core.report_text import short
 from ..core.run import Result
 from ..core.store import Store
 from ..core.summary import new_flags, simplicity
-from ..core.words import ABORTING, FINDING_KINDS, SLOWDOWN, FlagKind, Suite
+from ..core.words import ABORTING, FINDING_KINDS, SLOWDOWN, ArrayKind, FlagKind, Suite
 from . import paired
 from .commits import run_pair
 from .measure import Request, measure_checkout, validate
 from .progress import note
 from .source import Checkout, Source
+from .target import targets_of
 
 # A few cases tell a good commit from a bad one as well as hundreds.
 _FLAG_CASES, _SLOW_CASES = 10, 3
@@ -44,11 +46,19 @@ def bisect(source: Source, scratch: Store, good: str, bad: str, request: Request
             findings = _new_flags(older, newer, request, kind) if kind != SLOWDOWN else []
             if not findings and kind in (None, SLOWDOWN):
                 commits = repository.describe(good), repository.describe(bad)
-                report = run_pair(scratch, older, newer, replace(request, suite=Suite.LATENCY), commits)
-                findings = [each for each in report.findings if each.kind == SLOWDOWN and each.ratio][:_SLOW_CASES]
+                report = run_pair(scratch, older, newer, replace(request, suite=_slow_suite(newer, request)), commits)
+                slower = [each for each in report.findings if each.kind == SLOWDOWN]
+                # Spills need no timing, and so give a surer answer.
+                findings = [each for each in slower if is_kernel(each)]
+                findings = findings or [each for each in slower if each.ratio][:_SLOW_CASES]
         if not findings:
             raise UnavailableError(f"{short(bad)} has no {kind or 'flag or slowdown'} that {short(good)} lacks")
-        test = _slow_test(older, request, findings) if findings[0].kind == SLOWDOWN else _flag_test(request, findings)
+        if is_kernel(findings[0]):
+            test = _spill_test(request, findings)
+        elif findings[0].kind == SLOWDOWN:
+            test = _slow_test(older, request, findings)
+        else:
+            test = _flag_test(request, findings)
 
         def is_bad(sha: str) -> bool | None:
             with source.checked_out(sha, request.choice) as checkout:
@@ -128,6 +138,28 @@ def _flag_test(request: Request, findings: Sequence[Finding]) -> Test:
             return None
         answers = {_shows(results, finding) for finding in findings}
         return True if True in answers else False if False in answers else None
+
+    return test
+
+
+def _slow_suite(checkout: Checkout, request: Request) -> Suite:
+    """A kernel that spills may be one that only the checks reach."""
+    compiles = any(each.arrays is ArrayKind.CUDA for each in targets_of(checkout.workspace, request.choice))
+    return Suite.ALL if compiles and request.cases is None else Suite.LATENCY
+
+
+def _spill_test(request: Request, findings: Sequence[Finding]) -> Test:
+    """A commit is bad if any of the kernels takes more than it did at the good one."""
+
+    def test(checkout: Checkout) -> bool | None:
+        answers = [
+            (kernel.metrics[finding.metric or ""].value or 0) > (finding.before or 0)
+            for each in measure_checkout(checkout, replace(request, suite=Suite.ALL))
+            for kernel in each.kernels
+            for finding in findings
+            if (kernel.target, kernel.params) == (finding.target, finding.params)
+        ]
+        return any(answers) if answers else None
 
     return test
 

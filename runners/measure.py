@@ -11,7 +11,8 @@ from ..core.report_text import short
 from ..core.run import Build, Commit, Environment, Result, Run, clip
 from ..core.words import ABORTING, FlagKind, Suite
 from ..kernels import host
-from . import device_lock, gpus, matrix, process, rules, shares
+from ..kernels.resources import Resources
+from . import compiled, device_lock, gpus, matrix, process, rules, shares
 from .case import Case
 from .child.tasks import Task
 from .child.tiled import is_large
@@ -47,6 +48,8 @@ class Measurement:
     build_log: str | None = None
     # How many cases were left to other shards.
     elsewhere: int = 0
+    # What the CUDA kernels behind the results take, if NVRTC is installed.
+    kernels: list[Result] = field(default_factory=list)
 
 
 def validate(workspace: Workspace, request: Request) -> None:
@@ -106,6 +109,7 @@ class _Team:
     timed: list[Case] = field(default_factory=list)
     elsewhere: int = 0
     results: dict[Case, Result] = field(default_factory=dict)
+    kernels: set[Resources] = field(default_factory=set)
     failure: BuildError | None = None
 
 
@@ -163,6 +167,8 @@ def _check(teams: Mapping[Pool, _Team], request: Request, own_rules: rules.Rules
     lanes = 1 if alone else min(host.usable_cores(), _MAX_LANES, 1 + len(cases) // _CASES_PER_LANE)
     for pool, results in _run(Task.CHECK, work, f"{title}: checking", lanes).items():
         owners[pool].results |= results
+        # A few chosen cases only add to a run that has these already.
+        owners[pool].kernels |= pool.kernels if request.cases is None else set()
         owners[pool].failure = owners[pool].failure or pool.failure
 
 
@@ -210,7 +216,9 @@ def _conclude(team: _Team, own_rules: rules.Rules, build_log: str | None) -> Mea
         for flag in result.flags:
             flag.known = own_rules.known_reason(case, flag)
     results = [team.results[case] for case in team.checked]
-    return Measurement(team.environment, results, build_log=build_log, elsewhere=team.elsewhere)
+    finished = (case for case in team.checked if not any(flag.kind in ABORTING for flag in team.results[case].flags))
+    kernels = compiled.results_of(team.targets[0].name, team.kernels, finished)
+    return Measurement(team.environment, results, build_log=build_log, elsewhere=team.elsewhere, kernels=kernels)
 
 
 def time_cases(target: Target, cases: Sequence[Case], on: Sequence[gpus.Gpu] = ()) -> dict[Case, Result]:
@@ -248,7 +256,7 @@ def as_runs(measurements: Sequence[Measurement], commit: Commit, suite: Suite) -
                 suite=suite,
                 environment=group[0].environment.model_copy(update={"versions": versions}),
                 build=None if log is None else Build(ok=not logs, log=clip(log)),
-                results=[result for each in group for result in each.results],
+                results=[result for each in group for result in (*each.results, *each.kernels)],
             )
         )
     return runs

@@ -11,6 +11,7 @@ from typing import Any
 from ..core.errors import BuildError, UnavailableError
 from ..core.run import Environment, clip
 from ..core.words import FlagKind
+from ..kernels.resources import Resources
 from .case import Case
 from .child.tasks import Task
 from .matrix import Abilities
@@ -58,6 +59,8 @@ class Pool:
         self.environment: Environment | None = None
         # Set when the code under test does not build or load. The pool then runs nothing more.
         self.failure: BuildError | None = None
+        # The CUDA kernels that its checks have loaded.
+        self.kernels: set[Resources] = set()
 
     def __enter__(self) -> "Pool":
         return self
@@ -149,6 +152,7 @@ class Pool:
                     self._note(lane, message)
                 elif job := lane.job:
                     lane.job = None
+                    self.kernels.update(Resources(**each) for each in message["kernels"])
                     self._slowest = max(self._slowest, (time.monotonic() - lane.began) / job.patience)
                     # After an overrun the heap may be damaged, and a later case would take the blame.
                     overran = any(flag["kind"] == FlagKind.OUT_OF_BOUNDS for flag in message["reply"].get("flags", ()))

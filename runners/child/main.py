@@ -15,7 +15,7 @@ from typing import Any
 
 from ...core.errors import BuildError, UnavailableError
 from ...core.words import ArrayKind, DeviceChoice
-from ...kernels import build_cache, driver
+from ...kernels import build_cache, driver, resources
 from ..case import Case
 from . import evidence, tasks
 from .adapter import Adapter
@@ -55,8 +55,9 @@ def main(requests_fd: int, replies_fd: int, parent: int) -> None:
         _refuse_modules_from(setup["working_tree"], setup["checkout"])
         send(ready={"gradients": adapter.gradients, "strided": arrays.has_strides})
         for line in requests:
-            reply = _answer(adapter, json.loads(line))
-            send(reply=reply, usable=not reply.get("flags") or _usable(arrays))
+            reply = _answer(adapter, request := json.loads(line))
+            kernels = resources.newly_loaded() if request["task"] == Task.CHECK else []
+            send(reply=reply, kernels=list(map(asdict, kernels)), usable=not reply.get("flags") or _usable(arrays))
     except BuildError as error:
         send(build_error=str(error), log=error.log)
     except UnavailableError as error:
