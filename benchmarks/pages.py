@@ -6,7 +6,6 @@ The history is made up, and its times are nobody's measurements. A database that
 """
 
 import argparse
-import gc
 import hashlib
 import itertools
 import statistics
@@ -23,6 +22,7 @@ from normwatch.core.run import Run
 from normwatch.dashboards.server import create_app
 from normwatch.service import commits, ingest, models, packing, projects
 from normwatch.service.database import Database
+from normwatch.service.interpreter import tune_for_serving
 from normwatch.service.views.project import ProjectView
 
 PROJECT = "large"
@@ -142,7 +142,7 @@ def main():
         build(database, arguments.cases, arguments.commits)
         client, statements, met = TestClient(create_app(database)), [], True
         event.listen(database.engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
-        gc.freeze()  # as `normwatch serve` does
+        tune_for_serving()
         print("| page | median ms | slowest ms | CPU ms | kB | queries |\n| --- | --- | --- | --- | --- | --- |")
         for name, path in pages(database, arguments.commits).items():
             client.get(path)  # compiles its templates

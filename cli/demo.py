@@ -54,7 +54,7 @@ def demo(
         )
         say("\n".join(line for alert in store.alerts() for line in alert_lines(alert)) + "\n")
         if listener:
-            configure_logging("warning")
+            configure_logging()
             # Anybody can read the demo. The link is for trying triage, and opens no other project.
             with store.database.writing() as session:
                 link = links.create(session, projects.get(session, PROJECT).id)

@@ -59,11 +59,11 @@ def case_page(
     if download == "history":
         return _history_table(points, curve, key, chosen)
 
-    results = documents.results_of(view, chosen.id, sha, case.id)
+    results = documents.results_of(view, chosen.id, sha, case)
     # Of repeated runs, the one that failed has the most to show.
     result = max(results, key=lambda each: len(each.flags), default=None)
     trace = result.trace if result else []
-    old_results = documents.results_of(view, chosen.id, baseline, case.id) if baseline and (key or trace) else []
+    old_results = documents.results_of(view, chosen.id, baseline, case) if baseline and (key or trace) else []
     old_trace = old_results[0].trace if old_results else []
     samples = {at: _samples(own, key) for at, own in ((baseline, old_results), (sha, results)) if at}
     if download == "samples":
@@ -80,8 +80,8 @@ def case_page(
     kinds = [each.kind for each in standing if each.introduced_by == origin]
     listed = alerts.listed(viewer.session, viewer.project, kinds=kinds, commit=origin) if origin else []
     links = [commit_address(project, each, chosen.id) for each in window.shas]
-    value, before = (point.values.get(series or 0, (None,))[0] for point in (now, *earlier, now)[:2])
-    caution = ", emulated" * (chosen.backend == "emulated")
+    value, before = now.value(series), earlier[0].value(series) if earlier else None
+    caution = ", emulated" * (chosen.backend == "emulated" and not (key and key.exact))
     failed_steps = [flag.step for flag in now.flags if flag.step is not None]
     names = {f"{'this commit' if at == sha else 'baseline'} {at[:7]}": values for at, values in samples.items()}
     return rendering.page(
@@ -94,10 +94,11 @@ def case_page(
         environments=view.environments.values(),
         baseline=baseline,
         key=key,
+        caution=caution,
         series=series,
         metrics=[(each, ", ".join(filter(None, (keys[each].metric, keys[each].method)))) for each in order[:100]],
         value=value,
-        ratio=ratio_of(before, value) if baseline else None,
+        ratio=ratio_of(before, value),
         findings=findings,
         standing=standing,
         alerts=listed,

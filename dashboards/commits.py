@@ -1,7 +1,6 @@
 """A commit's page."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
@@ -25,16 +24,6 @@ _BUILD_LOGS = 3
 router = APIRouter(include_in_schema=False)
 
 
-@dataclass(frozen=True)
-class _Lookup:
-    """Reports name cases, and pages link to them by id."""
-
-    ids: dict[tuple[str | None, str], int]
-
-    def __call__(self, name: shown.CaseName) -> int:
-        return self.ids.get((name.target, name.case), 0)
-
-
 @router.get(PREFIX + "/commits/{sha}")
 def commit_page(
     viewer: Viewer,
@@ -49,12 +38,11 @@ def commit_page(
     report = reports.of_commit(viewer.session, viewer.project, sha)
     if sha not in view.verdicts[None]:
         return _unmeasured(viewer, view, report)
-    chosen = view.environment(environment, sha)
-    if sha not in view.verdicts[chosen.id]:
-        chosen = view.environment(None, sha)
-    # Reports list environments in this order. Titles alone could be alike.
-    judged = sorted((each for each in view.environments.values() if sha in view.verdicts[each.id]), key=_by_device)
-    comparison = report.environments[judged.index(chosen)]
+    chosen = view.environments[environment] if environment and sha in view.verdicts.get(environment, ()) else None
+    chosen = chosen or view.deciding_environment(sha)
+    known = {(each.device, each.backend): each for each in view.environments.values()}
+    judged = {known[each.environment.device, each.environment.backend]: each for each in report.environments}
+    comparison = judged[chosen]
     findings, excused = (
         [f for f in each if f.environment == chosen.title] for each in (report.findings, report.excused)
     )
@@ -69,7 +57,11 @@ def commit_page(
     if download == "changes":
         return _changes_table(matching, before, chosen)
 
-    id_of = _Lookup({(case.target, case.label): id for id, case in view.cases.items()})
+    ids = {case.key: id for id, case in view.cases.items()}
+
+    def id_of(name: shown.CaseName) -> int:
+        return ids.get((name.target, name.case), 0)
+
     by_metric = {series.metric: series for each in results.values() for series in each.values}
     metrics = [series.metric for series in sorted(by_metric.values(), key=main_first)]
     metric = metric if metric in metrics else next(iter(metrics), "")
@@ -89,7 +81,7 @@ def commit_page(
         older=line[at - 1] if at else None,
         newer=next(iter(line[at + 1 :]), None),
         environment=chosen,
-        tabs=list(zip(judged, report.environments, strict=True)),
+        tabs=judged.items(),
         comparison=comparison,
         alerts=listed,
         places=places_of(view, listed),
@@ -112,11 +104,11 @@ def commit_page(
 
 
 def cases_table(results: Sequence[CaseResult], environment: EnvironmentInfo) -> Response:
-    rows = (
-        (environment.title, each.case.target, each.case.label, each.outcome, each.score, *measured)
-        for each in results
-        for measured in [(key.metric, key.unit, value) for key, value in each.values.items()] or [(None,) * 3]
-    )
+    rows: list[tuple[object, ...]] = []
+    for each in results:
+        case = environment.title, each.case.target, each.case.label, each.outcome, each.score
+        rows += [(*case, key.metric, key.unit, value) for key, value in each.values.items()]
+        rows += [] if each.values else [(*case, None, None, None)]
     return rendering.download("cases", "environment target case outcome error_score metric unit value", rows)
 
 
@@ -148,7 +140,3 @@ def _unmeasured(viewer: Viewing, view: ProjectView, report: shown.Report) -> Res
     later = view.graph.in_order(view.graph.descendants(report.commit) & measured)[:1]
     nearby = view.describe([*view.line(None, report.commit)[-1:], *later], None)
     return rendering.page(viewer, "unmeasured.html", report=report, nearby=nearby.values())
-
-
-def _by_device(environment: EnvironmentInfo) -> tuple[str, str]:
-    return environment.device, environment.backend

@@ -61,7 +61,7 @@ def of_correctness(results: Iterable[CaseResult], new: Collection[int]) -> HeatM
             return Cell(result.case, 1, "none", "/", result.outcome)
         return Cell(result.case, 0, "ok", "✓", result.outcome)
 
-    return _laid_out(map(cell, results))
+    return _laid_out(cell(each) for each in results if each.status is not Status.COMPILED)
 
 
 def of_change(
@@ -75,7 +75,7 @@ def of_change(
         title = f"{scaled(before, series.unit)} to {now}"
         ratio = ratio_of(before, value)
         worse = (-1 if series.higher_is_better else 1) * math.log(ratio or 1)
-        text = change(ratio) if ratio else "n/a"
+        text = change(ratio) if ratio else now
         if case.id in slower:
             return Cell(case, -1 - abs(worse), "new", f"✕ {text}", f"slowdown, {title}")
         shade = bisect(_SHADES, abs(worse))

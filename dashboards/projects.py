@@ -6,7 +6,8 @@ from fastapi import APIRouter, Request, Response
 
 from ..core import settings
 from ..core.errors import NotFoundError
-from ..service import alerts, overview
+from ..core.words import Verdict
+from ..service import alerts, overview, reports
 from ..service.views.alert_places import places_of
 from ..service.views.health import health_of, visible_projects
 from ..service.views.project import EnvironmentInfo, ProjectView
@@ -45,18 +46,20 @@ def project_page(
         return rendering.page(viewer, "first_result.html", server=_server(viewer.request))
     if branch and not view.tip(None, branch):
         raise NotFoundError(f'the branch "{branch[:200]}" has no results')
-    chosen = view.environment(environment, view.tip(None, branch))
+    chosen = view.environment(environment, view.tip(None, branch) if branch else None)
     line = view.line(chosen.id, view.tip(chosen.id, branch))
     window = window_of(line, commits, view.resolve(until) if until else None)
     rows = overview.commit_rows(view, chosen.id, window.shas)
     if download:
         return _download(rows, chosen)
     links = [commit_address(name, sha, chosen.id) for sha in window.shas]
+    tip, is_in_doubt = health.recent[-1], health.verdict is not Verdict.PASS and not health.worst
     active = alerts.listed(viewer.session, viewer.project, alerts.ACTIVE, limit=_ALERTS)
     return rendering.page(
         viewer,
         "project.html",
         health=health,
+        doubt=reports.of_commit(viewer.session, viewer.project, tip.sha).summary if is_in_doubt else None,
         alerts=active,
         places=places_of(view, active),
         environment=chosen,

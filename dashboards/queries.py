@@ -17,7 +17,7 @@ WINDOWS = (30, 100, 300)
 # Enough to stay unique, and it keeps a page of thousands of links small.
 _SHA_DIGITS = 12
 
-Commits = Annotated[int, Query(ge=2, le=1000)]
+Commits = Annotated[int, Query(ge=2, le=max(WINDOWS))]
 PageNumber = Annotated[int, Query(ge=1, le=10**6)]
 Search = Annotated[str, Query(max_length=1000)]
 

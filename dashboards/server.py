@@ -1,6 +1,5 @@
 """Serves the API and the pages together."""
 
-import gc
 import ipaddress
 import socket
 import sys
@@ -12,6 +11,7 @@ from ..core import settings
 from ..core.errors import InputError
 from ..service.api.app import create_api
 from ..service.database import Database
+from ..service.interpreter import tune_for_serving
 from ..service.sign_ins import links
 from .pages import add_pages
 
@@ -58,6 +58,5 @@ def serve(database: Database, listener: socket.socket, landing: str, link: str |
         else "Sign in with a project's token, or with the link that `normwatch sign-in` prints."
     )
     print(f"Serving {address}{landing} (Ctrl-C stops it)\n{invitation}", flush=True)
-    # Or a page that makes many objects would set off a collection that walks all that SciPy has imported.
-    gc.freeze()
+    tune_for_serving()
     server.run([listener])

@@ -30,7 +30,7 @@ class Timing:
 
     @property
     def bandwidth(self) -> float | None:
-        moved = self.side.traffic.bytes_moved.get(self.case.id)
+        moved = self.side.traffic.bytes_moved.get(self.case.key)
         return moved and moved / self.seconds
 
 
@@ -58,6 +58,11 @@ def latency(timings: Sequence[Timing], link: Callable[[Timing], str]) -> Figure:
         else {"rangemode": "tozero"}
     )
     traces = _traces(timings, lambda each: each.seconds / size, link)
+    if len({each.width for each in timings}) == 1:
+        # There is no curve to read, so each point says its value.
+        for trace in traces:
+            trace |= {"mode": "markers+text", "textposition": "middle right"}
+            trace["text"] = [f"  {scaled(y * size, 's')}" for y in trace["y"]]
     return figure(320, traces, xaxis=_width_axis(timings), yaxis=yaxis | scale)
 
 
@@ -111,7 +116,7 @@ def _traces(timings: Sequence[Timing], value: Callable[[Timing], float], link: C
                 "hovertext": list(map(_hover, points)),
                 "customdata": list(map(link, points)),
             }
-            traces.append(style | more | columns)
+            traces.append(style | more | columns | {"cliponaxis": False})
     return traces
 
 

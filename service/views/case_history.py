@@ -40,6 +40,9 @@ class Point:
     # Against the commit before, such as "driver 570 to 580".
     version_changes: list[str]
 
+    def value(self, series_id: int | None) -> float | None:
+        return self.values[series_id][0] if series_id in self.values else None
+
     @property
     def outcome(self) -> str:
         return outcome_of(self.status, self.flags) if self.status else "not run"
@@ -82,7 +85,7 @@ def points_of(view: ProjectView, environment_id: int, case_id: int, shas: Sequen
         versions = {name: version for run in runs[sha] for name, version in run.versions.items()}
         changes = [f"{name} {before[name]} to {new}" for name, new in versions.items() if before.get(name, new) != new]
         before |= versions
-        status = status_of(int(own["state"].max()), flags) if len(own) else None
+        status = status_of(view.cases[case_id], int(own["state"].max(initial=0)), flags) if len(own) or values else None
         score = score_of(float(np.fmax.reduce(own["score"], initial=np.nan)), flags)
         found.append(Point(described[sha], status, flags, score, values, changes))
     return found

@@ -26,6 +26,11 @@ class CaseInfo:
     def label(self) -> str:
         return label(self.name, self.params)
 
+    @property
+    def key(self) -> tuple[str | None, str]:
+        """How reports and documents name it."""
+        return self.target, self.label
+
     @cached_property
     def order(self) -> tuple[str, str]:
         """With numbers by their value, so that 1x768 comes before 1x1024."""

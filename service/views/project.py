@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
-from sqlalchemy import func, select
+from sqlalchemy import exists, func, select
 from sqlalchemy.orm import Session
 
 from ...core import run as document
@@ -20,7 +20,7 @@ from ..judging.evidence import Evidence
 from ..models import Commit, Environment, Judgement, Project, Run, among
 from .cases import CaseInfo, load_cases
 
-_SUGGESTIONS = 5
+_SUGGESTIONS, _RECENT = 5, 30
 
 
 class UnknownCommitError(NotFoundError):
@@ -72,7 +72,9 @@ class ProjectView:
 
     @cached_property
     def environments(self) -> dict[int, EnvironmentInfo]:
-        query = select(Environment).where(Environment.project_id == self.project.id).order_by(Environment.id)
+        """Those that have results, which pruning can take away."""
+        judged = exists().where(Judgement.environment_id == Environment.id)
+        query = select(Environment).where(Environment.project_id == self.project.id, judged).order_by(Environment.id)
         return {row.id: EnvironmentInfo(row.id, row.device, row.backend) for row in self.session.scalars(query)}
 
     @cached_property
@@ -93,16 +95,25 @@ class ProjectView:
         return self._evidence[environment_id]
 
     def environment(self, id: int | None, sha: str | None = None) -> EnvironmentInfo:
-        """By default the one in which the commit, or else the newest, did worst; then a GPU; then the oldest."""
+        """By default, of those that have the commit, the one that measured most of late; then a GPU."""
+        if id in self.environments:
+            return self.environments[id]
         if id is not None or not self.environments:
-            if id not in self.environments:
-                raise NotFoundError(f'the project "{self.project.name}" has no such environment')
-            return self.environments[id or 0]
-        at, order = sha or self.tip(None) or "", [*Verdict, None]
-        return min(
-            self.environments.values(),
-            key=lambda each: (order.index(self.verdicts[each.id].get(at)), each.backend != "cuda"),
-        )
+            raise NotFoundError(f'the project "{self.project.name}" has no such environment')
+        recent = self.line(None, self.tip(None))[-_RECENT:]
+
+        def merit(environment: EnvironmentInfo) -> tuple[bool, int, bool]:
+            judged = self.verdicts[environment.id]
+            return sha in judged, sum(each in judged for each in recent), environment.backend == "cuda"
+
+        return max(self.environments.values(), key=merit)
+
+    def deciding_environment(self, sha: str) -> EnvironmentInfo:
+        """One that gave the commit its verdict."""
+        others = sorted(self.environments.values(), key=lambda each: (each.device, each.backend))
+        # Reports word an inconclusive verdict from the first in that order.
+        usual = [] if self.verdicts[None][sha] is Verdict.INCONCLUSIVE else [self.environment(None, sha)]
+        return next(each for each in usual + others if self.verdicts[each.id].get(sha) is self.verdicts[None][sha])
 
     def resolve(self, name: str, environment_id: int | None = None) -> str:
         """A branch stands for its newest measured commit. A hash can be cut short."""

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 
+from ...core.compiled import COMPILED_KERNEL
 from ...core.run import FlagRecord
 from ...core.words import FINDING_KINDS, FlagKind, Word
 from ..catalogue import SeriesKey
@@ -19,6 +20,8 @@ class Status(Word):
     KNOWN = "known"
     PASSED = "passed"
     SKIPPED = "skipped"
+    # Of a kernel's registers and spills, where nothing ran.
+    COMPILED = "compiled"
 
 
 @dataclass(frozen=True)
@@ -48,23 +51,26 @@ def snapshot(view: ProjectView, environment_id: int, sha: str) -> dict[int, Case
     for id, value in zip(levels["series"].tolist(), levels["value"].tolist(), strict=True):
         series = view.catalogue.series[id]
         values[series.case_id][series] = value
+    rows = [(id, State.SKIPPED, 0, math.nan) for id in values.keys() - outcomes.states.keys()]
     return {
         id: CaseResult(
             view.cases[id],
-            status_of(state, flags[id]),
+            status_of(view.cases[id], state, flags[id]),
             flags[id],
             outcomes.skipped.get(id),
             score_of(score, flags[id]),
             digest,
             values[id],
         )
-        for id, state, digest, score in outcomes.cases.tolist()
+        for id, state, digest, score in outcomes.cases.tolist() + rows
     }
 
 
-def status_of(state: int, flags: list[FlagRecord]) -> Status:
+def status_of(case: CaseInfo, state: int, flags: list[FlagRecord]) -> Status:
     if flags:
         return Status.KNOWN if all(flag.known for flag in flags) else Status.FAILED
+    if case.name == COMPILED_KERNEL:
+        return Status.COMPILED
     return Status.SKIPPED if state == State.SKIPPED else Status.PASSED
 
 
