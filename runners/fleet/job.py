@@ -43,7 +43,7 @@ def carry_out(work: Work, folder: Path, choice: Choice) -> Outcome:
     merge_base = repository.merge_base(work.commit, f"refs/heads/{repository.default_branch}")
     with source.checked_out(work.commit, choice) as checkout:
         if checkout.build_log:
-            note(checkout.build_log)
+            note(checkout.build_log.rstrip())
         if work.cases is None:
             runs = as_runs(measure_checkout(checkout, Request(work.suite, choice)), commit, work.suite)
         elif work.paired_with:
@@ -63,6 +63,10 @@ def _source(work: Work, folder: Path) -> Source:
     """A commit with no configuration gets the default branch's, as it gets the working tree's in `normwatch run`."""
     known = Repository(folder).has(f"refs/heads/{work.default_branch}")
     repository = Repository(folder, work.default_branch if known else None)
+    if not known:
+        note(
+            f"The repository has no branch {work.default_branch}; name its default with `project set --default-branch`"
+        )
     config = _config(folder, work.config, f"refs/heads/{repository.default_branch}", work.commit)
     if not config and work.config != configuration.FILE_NAME:
         raise InputError(f"neither the commit nor the default branch has {work.config}; see `project set --config`")

@@ -10,6 +10,7 @@ from typing import Any
 from ...core import broker
 from ...core.assignments import Identity
 from ...core.connection import Connection
+from ...core.errors import UnavailableError
 from ...core.fleet_client import FleetClient
 from . import containment, health
 from .bench import Bench
@@ -44,7 +45,7 @@ def work(server: str, token: str, broker_url: str, queue: str, benches: Sequence
             slot.leave(max(deadline - time.monotonic(), 0))
             health.mark(queue, bench.name, None)
     if error := next((slot.error for slot in slots if slot.error), None):
-        raise error
+        raise UnavailableError(f"the worker cannot go on: {error}") if isinstance(error, OSError) else error
 
 
 def _project_of(connection: Connection) -> str:

@@ -4,12 +4,11 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Select, or_, select
+from sqlalchemy import ColumnElement, Select, or_, select
 from sqlalchemy.orm import Session
 
 from ...core import report
 from ...core.ancestry import Ancestry
-from ...core.assignments import ChosenCase
 from ...core.jobs import UNFINISHED, WAITING, Cause, JobState
 from ...core.report_text import short
 from ...core.words import SLOWDOWN
@@ -76,7 +75,7 @@ class FollowUp:
         if not done:
             # One measurement may miss a slowdown that pairs have shown, and the bisection would lose its trail.
             steps = jobs.of_project(self.project).where(Job.commit.in_((commit.sha, baseline)))
-            cases += [case for job in self.session.scalars(steps) for case in job.watched if case not in cases]
+            cases += [case for job in self.session.scalars(steps) for case in job.watched]
         if cases:
             origin = self._origin(commit)
             self._add(
@@ -87,12 +86,12 @@ class FollowUp:
                 purpose=f"{self._pairing}{baseline} {done}",
                 fork=origin.fork,
                 approved_by=origin.approved_by,
-                cases=cases,
+                cases=list({(case["target"], case["case"]): case for case in cases}.values()),
                 paired_with=baseline,
                 rounds=_ROUNDS[done],
             )
 
-    def _bisect_alerts(self, recent: Any) -> None:
+    def _bisect_alerts(self, recent: ColumnElement[bool]) -> None:
         alerted = select(Commit, Alert).join(Alert).where(Alert.project_id == self.project.id, Alert.state.in_(ACTIVE))
         kinds: dict[Commit, list[str]] = defaultdict(list)
         for commit, alert in self.session.execute(alerted.where(recent).order_by(Alert.id)):
@@ -175,9 +174,8 @@ class FollowUp:
 
 def _timed(findings: list[report.Finding]) -> list[dict[str, Any]]:
     """The cases that pairs can settle. Two neighbours cannot show what built up over many commits."""
-    cases = {
-        (each.target, each.case): ChosenCase(name=each.name, target=each.target, params=each.params, case=each.case)
+    return [
+        each.model_dump(include=set(report.CaseName.model_fields))
         for each in findings
         if each.target and each.metric == "latency" and not each.gradual
-    }
-    return [case.model_dump() for case in cases.values()]
+    ]

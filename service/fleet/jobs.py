@@ -103,10 +103,9 @@ def end(session: Session, job: Job, state: JobState, reason: str = "") -> None:
     job.state, job.reason, job.ended_at, job.announce_at = state, reason, now(), None
     going = update(Attempt).where(Attempt.job_id == job.id, Attempt.ended_at.is_(None))
     session.execute(going.values(ended_at=now(), lease_until=None, ending=reason))
-    if state is not JobState.DONE:
-        # A bisection may have been waiting for this job, and no new result will wake it.
-        environments = select(Environment.id).where(Environment.project_id == job.project_id)
-        session.execute(update(Route).where(Route.environment_id.in_(environments)).values(reviewed_revision=-1))
+    # A bisection may have been waiting for this job, which need not have left a result to wake it.
+    environments = select(Environment.id).where(Environment.project_id == job.project_id)
+    session.execute(update(Route).where(Route.environment_id.in_(environments)).values(reviewed_revision=-1))
 
 
 def _merge(session: Session, project: Project, job: Job, repeat: Job) -> None:

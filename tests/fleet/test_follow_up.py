@@ -87,6 +87,7 @@ def test_a_slowdown_too_small_for_one_measurement_is_followed_by_pairs_to_its_co
     desk.states[8] = 1.06
     desk.drain()
     assert desk.alerts() == [("slowdown", c[culprit], [])]
+    assert {job["cases"] for job in desk.jobs() if job["paired_with"]} == {1}
 
 
 def test_an_upload_in_an_environment_of_the_fleet_is_followed_up_too(light_desk):
