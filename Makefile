@@ -5,7 +5,7 @@ INSTALL := $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check
 # An editable install compiles nothing, and the processes that run kernels write no bytecode.
 COMPILE := $(VENV)/bin/python -m compileall -q core kernels runners service dashboards cli
 
-.PHONY: demo test lint prerequisites clean
+.PHONY: demo test lint gpu-check prerequisites clean
 
 demo: $(VENV)/.demo
 	@$(VENV)/bin/normwatch demo $(ARGS)
@@ -16,6 +16,9 @@ test: $(VENV)/.test
 
 lint: $(VENV)/.lint
 	scripts/lint
+
+gpu-check:
+	@PYTHON="$(PYTHON)" scripts/gpu-check $(ARGS)
 
 prerequisites:
 	@scripts/prerequisites "$(PYTHON)"
@@ -35,4 +38,4 @@ $(VENV)/.%: pyproject.toml constraints.txt | prerequisites $(VENV)/bin/python
 	@touch $@
 
 clean:
-	rm -rf $(VENV) .lint build *.egg-info
+	rm -rf $(VENV) .venv-gpu .venv-torch .lint build *.egg-info

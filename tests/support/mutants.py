@@ -5,10 +5,12 @@ NumPy mutants edit examples/numpy. CUDA mutants edit examples/cuda or the built-
 
 import shutil
 from dataclasses import dataclass
+from functools import partial
 
 from support.commands import ROOT, copy_example, edit, write_target
 
 KINDS = ("degenerate", "cancellation", "range", "limits", "layout", "race", "dtype", "optional")
+ALIKE = object()
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Mutant:
     flag: str
     tensor: str | None
     edits: tuple[str, ...]
+    # For a CUDA mutant, the flag and tensor on a GPU. None if only the emulator shows it every time.
+    on_gpu: tuple[str, str | None] | None = None
 
     @property
     def selection(self):
@@ -68,12 +72,11 @@ def numpy(kind, name, flag, tensor, *edits, operation="layer_norm"):
     return Mutant(kind, name, "numpy", operation, flag, tensor, edits)
 
 
-def cuda(kind, name, flag, tensor, *edits):
-    return Mutant(kind, name, "cuda", "layer_norm", flag, tensor, edits)
+def cuda(kind, name, flag, tensor, *edits, on_gpu=ALIKE, base="cuda", operation="layer_norm"):
+    return Mutant(kind, name, base, operation, flag, tensor, edits, (flag, tensor) if on_gpu is ALIKE else on_gpu)
 
 
-def builtin(kind, name, flag, tensor, *edits, operation="layer_norm"):
-    return Mutant(kind, name, "builtin", operation, flag, tensor, edits)
+builtin = partial(cuda, base="builtin")
 
 
 # fmt: off
@@ -88,7 +91,7 @@ MUTANTS = [
     numpy("degenerate", "one row is squeezed away", "shape", "y", RETURN_Y, "    return y.astype(x.dtype).squeeze(), ("),
     cuda("degenerate", "empty grid", "out_of_bounds", None, "if rows:", "if True:"),
     cuda("degenerate", "statistics indexed by column", "out_of_bounds", "rstds",
-         "dy[start + col] * h);", "dy[start + col] * (gridDim.x == 1 ? h / rstd * rstds[col] : h));"),
+         "dy[start + col] * h);", "dy[start + col] * (gridDim.x == 1 ? h / rstd * rstds[col] : h));", on_gpu=("nan", "dweight")),
     cuda("degenerate", "atomics into fresh memory", "uninitialized", "dweight", "cuda.zeros(", "cuda.empty("),
 
     numpy("cancellation", "one-pass variance", "nan", "y",
@@ -141,23 +144,23 @@ MUTANTS = [
     numpy("layout", "a write past the end of x", "out_of_bounds", "x", *before(
         RETURN_Y, "if x.size and x.flags.c_contiguous and cols == 127:", "    np.lib.stride_tricks.as_strided(x, (x.size + 1,), (x.itemsize,))[-1] = 0")),
     cuda("layout", "a read past the end whose value is not used", "out_of_bounds", "x",
-         "col < cols; col += blockDim.x) total += x[start + col];", "col <= cols; col += blockDim.x) total += fminf(*(volatile const float*)&x[start + col], 1e30f) * (col < cols);"),
+         "col < cols; col += blockDim.x) total += x[start + col];", "col <= cols; col += blockDim.x) total += fminf(*(volatile const float*)&x[start + col], 1e30f) * (col < cols);", on_gpu=None),
     cuda("layout", "a write past the end", "out_of_bounds", "y",
-         "col < cols; col += blockDim.x)\n    y[start + col] =", "col < cols; col += blockDim.x)\n    y[start + col + 1] = y[start + col] ="),
+         "col < cols; col += blockDim.x)\n    y[start + col] =", "col < cols; col += blockDim.x)\n    y[start + col + 1] = y[start + col] =", on_gpu=("out_of_bounds", None)),
     cuda("layout", "vector loads of a misaligned weight", "crash", None,
-         "rstd * (weight ? weight[col] : 1.f)", "rstd * (!weight ? 1.f : cols % 4 || col % 4 ? weight[col] : ((const float4*)weight)[col / 4].x)"),
-    cuda("layout", "too little shared memory", "out_of_bounds", None, "shared_mem=4 * warps", "shared_mem=4 * (warps - 1)"),
+         "rstd * (weight ? weight[col] : 1.f)", "rstd * (!weight ? 1.f : cols % 4 || col % 4 ? weight[col] : ((const float4*)weight)[col / 4].x)", on_gpu=None),
+    cuda("layout", "too little shared memory", "out_of_bounds", None, "shared_mem=4 * warps", "shared_mem=4 * (warps - 1)", on_gpu=None),
 
     numpy("race", "an update is lost now and then", "nondeterministic", "dbias", *before(
         RETURN_GRADIENTS, "if dbias is not None and len(h) > 256:", "    dbias -= dy.reshape(len(h), -1)[np.random.randint(len(h))]")),
     numpy("race", "a buffer kept between calls", "mismatch", "dbias", *before(
         RETURN_GRADIENTS, "if dbias is not None:", "    dbias = vars(backward)[str(dbias.shape)] = (dbias + vars(backward).get(str(dbias.shape), 0)).astype(bias.dtype)")),
-    cuda("race", "no barrier before reading", "nondeterministic", "y", "__syncthreads();  // every warp has written its total", ""),
-    cuda("race", "no barrier before reuse", "nondeterministic", "y", "__syncthreads();  // every warp has read them", ""),
+    cuda("race", "no barrier before reading", "nondeterministic", "y", "__syncthreads();  // every warp has written its total", "", on_gpu=None),
+    cuda("race", "no barrier before reuse", "nondeterministic", "y", "__syncthreads();  // every warp has read them", "", on_gpu=None),
     builtin("race", "no barrier before adding the rows' sums", "mismatch", "dweight",
-            "if (WIDE) return;\n  __syncthreads();", "if (WIDE) return;"),
+            "if (WIDE) return;\n  __syncthreads();", "if (WIDE) return;", on_gpu=None),
     cuda("race", "a shuffle that some lanes skip", "crash", None,
-         "offset /= 2) value +=", "offset /= 2) if (threadIdx.x % 32 < 16) value +="),
+         "offset /= 2) value +=", "offset /= 2) if (threadIdx.x % 32 < 16) value +=", on_gpu=None),
 
     numpy("dtype", "y takes the dtype of the weight", "dtype", "y",
           RETURN_Y, "    return y.astype(x.dtype if weight is None else weight.dtype), (", operation="rms_norm"),

@@ -47,7 +47,8 @@ class CudaArrays(Arrays):
 
     def repeat(self, array: Array, times: int) -> Array:
         result = self._device.empty((times, *array.shape), array.dtype)
-        result[...] = array
+        # CuPy copies with cudaMemcpy only between equal shapes, and the copy rate must be that of the fastest copy.
+        (result if times > 1 else result.reshape(array.shape))[...] = array
         return result.reshape(-1, *array.shape[1:])
 
     @contextmanager
