@@ -72,6 +72,7 @@ def commit_page(
     passing = [each.case for each in results.values() if each.status is Status.PASSED]
     line = view.line_through(chosen.id, sha)
     at = line.index(sha)
+    commands = reproduction(report.model_copy(update={"findings": findings}))
     listed = alerts.listed(viewer.session, viewer.project, commit=sha)
     return rendering.page(
         viewer,
@@ -85,7 +86,8 @@ def commit_page(
         comparison=comparison,
         alerts=listed,
         places=places_of(view, listed),
-        reproduction=" && ".join(reproduction(report.model_copy(update={"findings": findings}))),
+        # For another tool's results, the command would only print what this page shows.
+        reproduction="" if commands and commands[0].startswith("normwatch report") else " && ".join(commands),
         failures=by_kind(flags),
         new_cases=len(new),
         fixed_cases=sum(each.id in before and bool(before[each.id].flags) for each in passing),

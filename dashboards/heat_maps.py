@@ -14,7 +14,7 @@ from ..service.views.snapshot import CaseResult, Status, ratio_of
 from .units import change, scaled
 
 # They keep a page under 1 MB. The worst cells are the ones kept.
-_MOST_CELLS, _MOST_TILES, _MOST_MAPS, _MOST_DTYPES = 1500, 200, 60, 12
+_MOST_OUTCOMES, _MOST_CHANGES, _MOST_TILES, _MOST_MAPS, _MOST_DTYPES = 3000, 1200, 200, 60, 12
 # The changes at which a cell's colour deepens.
 _SHADES = [math.log1p(each) for each in (0.03, 0.1, 0.3)]
 _ORDER = ["forward", "backward", "train", *DType]
@@ -39,6 +39,11 @@ class HeatMap:
     cells: dict[tuple[str, str], Cell]
     flagged: int
 
+    def stretches(self, most: int) -> list[list[str]]:
+        """The shapes in even parts, since a long map wraps."""
+        size = math.ceil(len(self.shapes) / math.ceil(len(self.shapes) / most))
+        return [self.shapes[start : start + size] for start in range(0, len(self.shapes), size)]
+
     def row(self, dtype: str, shapes: Iterable[str]) -> list[Cell | None]:
         return [self.cells.get((shape, dtype)) for shape in shapes]
 
@@ -61,7 +66,7 @@ def of_correctness(results: Iterable[CaseResult], new: Collection[int]) -> HeatM
             return Cell(result.case, 1, "none", "/", result.outcome)
         return Cell(result.case, 0, "ok", "✓", result.outcome)
 
-    return _laid_out(cell(each) for each in results if each.status is not Status.COMPILED)
+    return _laid_out((cell(each) for each in results if each.status is not Status.COMPILED), _MOST_OUTCOMES)
 
 
 def of_change(
@@ -81,15 +86,16 @@ def of_change(
         shade = bisect(_SHADES, abs(worse))
         return Cell(case, 1 - math.tanh(worse), f"{'worse' if worse > 0 else 'better'}{shade}", text, title)
 
-    return _laid_out(
+    cells = (
         cell(each.case, series, value)
         for each in results
         for series, value in each.values.items()
         if series.metric == metric
     )
+    return _laid_out(cells, _MOST_CHANGES)
 
 
-def _laid_out(cells: Iterable[Cell]) -> HeatMaps:
+def _laid_out(cells: Iterable[Cell], most: int) -> HeatMaps:
     slots: dict[tuple[str | None, str, str, str, str], list[Cell]] = defaultdict(list)
     tiles = []
     dtypes: set[str] = set()
@@ -104,7 +110,7 @@ def _laid_out(cells: Iterable[Cell]) -> HeatMaps:
     left_out = max(len(tiles) - _MOST_TILES, 0)
     grids: dict[tuple[str | None, str, str], dict[tuple[str, str], Cell]] = {}
     for at, ((target, name, pass_, shape, dtype), own) in enumerate(slots.items()):
-        if at < _MOST_CELLS and ((target, name, pass_) in grids or len(grids) < _MOST_MAPS):
+        if at < most and ((target, name, pass_) in grids or len(grids) < _MOST_MAPS):
             # A cell stands for every case of its shape and dtype, and leads to the worst.
             others = f"; the worst of {len(own)} cases" * (len(own) > 1)
             own[0].title = f"{shape[:24]} {dtype[:24]}: {own[0].title}{others}"

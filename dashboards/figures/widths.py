@@ -13,6 +13,8 @@ from ...service.views.snapshot import main_first
 from ..units import scaled
 from .parts import Figure, divided, figure, hover, marks, plain, value_axis
 
+# Where a case has no shape, other tools give its width one of the later names.
+_SIZES = ("shape", "cols", "width", "hidden_size", "N")
 # Apart in shape as well as in colour.
 _STYLES = (("accent", "circle"), ("inconclusive", "square"), ("pass", "diamond"), ("violet", "triangle-up"))
 _MOST_LINES, _MOST_POINTS, _MOST_TICKS = 12, 150, 10
@@ -40,13 +42,17 @@ def timings_by_kernel(a: Side, b: Side, wanted: Callable[[CaseInfo], bool]) -> d
     for letter, side in (("A", a), ("B", b)):
         for result in side.results:
             case, times = result.case, [series for series in result.values if series.unit == "s"]
-            shape = parse_shape(case.param("shape")) if times else None
+            shape = _shape_of(case) if times else None
             # A femtosecond is no measurement, and would make a rate that is not finite.
             if shape and min(shape) and wanted(case) and (seconds := result.values[min(times, key=main_first)]) > 1e-15:
                 kernel = " ".join(filter(None, (case.name, case.param("pass"), case.param("dtype"))))
                 width = shape[1] if "groups" in case.params and len(shape) > 1 else shape[-1]
                 found[kernel].append(Timing(letter, side, case, width, math.prod(shape), seconds))
     return dict(sorted(found.items(), key=lambda pair: (" forward" not in pair[0], pair[0])))
+
+
+def _shape_of(case: CaseInfo) -> tuple[int, ...] | None:
+    return next(filter(None, (parse_shape(case.param(key)) for key in _SIZES)), None)
 
 
 def latency(timings: Sequence[Timing], link: Callable[[Timing], str]) -> Figure:
@@ -124,7 +130,7 @@ def _hover(timing: Timing) -> str:
     rate, copy_rate = timing.bandwidth, timing.side.traffic.copy_rate
     share = f", {rate / copy_rate:.0%} of the copy rate" if rate and copy_rate else ""
     return hover(
-        f"{timing.letter} {timing.case.target or ''} {timing.case.param('shape')}",
+        f"{timing.letter} {timing.case.target or ''} {timing.case.label}",
         scaled(timing.seconds, "s") + ", emulated" * (timing.side.environment.backend == "emulated"),
         scaled(rate, "B/s") + share if rate else "",
     )

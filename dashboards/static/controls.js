@@ -28,8 +28,17 @@ for (const button of all("[data-copy]")) {
   });
 }
 
+// A choice applies at once. But each arrow key changes a closed list, so the keyboard's waits for Enter or Tab.
 for (const select of all("form[data-instant] select")) {
-  select.addEventListener("change", () => select.form.requestSubmit());
+  const initial = select.value;
+  const apply = () => select.value !== initial && select.form.requestSubmit();
+  let stepping = false;
+  select.addEventListener("keydown", (event) => {
+    stepping = !event.altKey && ![" ", "Enter"].includes(event.key);
+    if (["Enter", "Tab"].includes(event.key)) apply();
+  });
+  select.addEventListener("pointerdown", () => (stepping = false));
+  select.addEventListener("change", () => stepping || apply());
 }
 
 for (const form of all("form.triage")) {

@@ -101,8 +101,11 @@ def test_charts_name_and_open_commits_and_the_rest_works_by_keyboard_in_both_the
             page.wait_for_function(DRAWN)
             assert page.evaluate("document.documentElement.scrollWidth") == 360, path
         with page.expect_navigation():
-            page.get_by_label("Which rows").select_option("worse")
-        assert "show=worse" in page.url
+            page.get_by_label("Which rows").select_option("outcome")
+        with page.expect_navigation():
+            for key in ("ArrowDown", "ArrowDown", "Tab"):
+                page.get_by_label("Which rows").press(key)
+        assert "show=better" in page.url
 
 
 def test_users_text_stays_text_in_pages_and_charts(browser, red):

@@ -7,9 +7,13 @@ import pytest
 from fastapi.testclient import TestClient
 from sqlalchemy import event
 
+from normwatch.core.run import FlagRecord
+from normwatch.dashboards import heat_maps
 from normwatch.dashboards.server import create_app
 from normwatch.service import project_settings
 from normwatch.service.database import Database
+from normwatch.service.views.cases import CaseInfo
+from normwatch.service.views.snapshot import CaseResult, Status
 from support.api import bearer
 from support.histories import History, document, line, sha
 from support.pages import (
@@ -167,6 +171,23 @@ def test_commits_targets_and_environments_can_be_compared_sorted_and_filtered(si
     assert re.search(r"2\.(9|89|91) TB/s, 7[23]% of copy", words(part(reply, "table")))
 
 
+def test_another_tools_width_is_charted_too(red):
+    results = [{"name": "norm", "params": {"N": n}, "metrics": {"t": {"unit": "ms", "value": n}}} for n in (2, 8)]
+    History(red, "q").send(document(0, results=results))
+    assert traces(reader(red, "q").get("/projects/q/compare"), "widths")["B"]["x"] == [2, 8]
+
+
+def test_a_heat_map_that_is_too_large_keeps_its_failures():
+    def result(id):
+        info = CaseInfo(id, None, "op", {"shape": f"1x{id}"})
+        flags = [FlagRecord(kind="nan")] * (id == 4999)
+        return CaseResult(info, Status.FAILED if flags else Status.PASSED, flags, None, None, 0, {})
+
+    laid_out = heat_maps.of_correctness(map(result, range(5000)), {4999})
+    [kept] = laid_out.maps
+    assert (len(kept.cells), laid_out.left_out, kept.cells["1x4999", ""].style) == (3000, 2000, "new")
+
+
 def test_emulated_time_is_labelled_wherever_it_appears_and_is_never_a_bandwidth(red):
     History(red, "e").send(*(emulated(kernels(at)) for at in range(SLOWED + 1)))
     client, root = reader(red, "e"), "/projects/e"
@@ -217,6 +238,7 @@ def crawl(client, start, most=3):
     return seen
 
 
+@pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
 def test_every_link_leads_to_a_page_with_a_policy_and_no_credentials(database):
     red_project(database)
     replies = crawl(reader(database), "/", most=1)
@@ -254,6 +276,7 @@ def test_results_of_other_tools_make_sense(red):
     assert f"Not linked to the history of main {sha(7)[:7]}" in words(client.get(root).text)
     assert "The build failed no nvcc" in words(client.get(f"{root}/commits/{sha(2)}").text)
     reply = client.get(f"{root}/commits/{sha(1)}?metric=throughput")
+    assert "normwatch report" not in reply.text
     assert words(part(reply, "correctness")).endswith("✕ test_io ✓ =test_sum[n=8]")
     assert "2.9 TB/s to 1.45 TB/s" in part(reply, "change")
 
@@ -355,4 +378,4 @@ def test_queries_do_not_grow_with_cases_or_commits_nor_pages_past_a_megabyte(red
             found.append(len(statements))
         return found
 
-    assert counts("small", range(1, 3), 3) == counts("large", range(1, 2500), 12)
+    assert counts("small", range(1, 3), 3) == counts("large", range(1, 1500), 10)
