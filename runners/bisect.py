@@ -114,20 +114,14 @@ def _new_flags(older: Checkout, newer: Checkout, request: Request, kind: str | N
 
 
 def _shows(results: Sequence[Result], finding: Finding) -> bool | None:
-    result = next(
-        (
-            each
-            for each in results
-            if (each.target, each.params, each.name) == (finding.target, finding.params, finding.name)
-        ),
-        None,
-    )
-    if result is None or result.skipped:
-        return None
-    if any((flag.kind, flag.tensor) == (finding.kind, finding.tensor) for flag in result.flags):
+    """Among mixed GPUs a case has a result for each model, and a flag on any of them counts."""
+    case = finding.target, finding.params, finding.name
+    ran = [each for each in results if (each.target, each.params, each.name) == case and not each.skipped]
+    flags = [flag for each in ran for flag in each.flags]
+    if any((flag.kind, flag.tensor) == (finding.kind, finding.tensor) for flag in flags):
         return True
-    hidden = FlagKind(finding.kind) not in ABORTING and any(flag.kind in ABORTING for flag in result.flags)
-    return None if hidden else False
+    hidden = FlagKind(finding.kind) not in ABORTING and any(flag.kind in ABORTING for flag in flags)
+    return None if hidden or not ran else False
 
 
 def _flag_test(request: Request, findings: Sequence[Finding]) -> Test:
@@ -166,6 +160,9 @@ def _spill_test(request: Request, findings: Sequence[Finding]) -> Test:
 
 def _slow_test(good: Checkout, request: Request, findings: Sequence[Finding]) -> Test:
     """A commit is bad if, timed in turn with the good one, it has more than half of the slowdown."""
+    # Pairs are timed on one model of GPU.
+    environment = findings[0].environment
+    findings = [finding for finding in findings if finding.environment == environment]
     whole = {(finding.target, finding.case): math.log(finding.ratio or 1) for finding in findings}
 
     def test(checkout: Checkout) -> bool | None:
@@ -173,7 +170,7 @@ def _slow_test(good: Checkout, request: Request, findings: Sequence[Finding]) ->
         for _ in range(paired.MAX_ROUNDS // paired.FIRST_ROUNDS):
             try:
                 pairs = paired.measure_pairs(
-                    good, checkout, request.choice, paired.cases_of(findings), paired.FIRST_ROUNDS
+                    good, checkout, request.choice, paired.cases_of(findings), paired.FIRST_ROUNDS, environment
                 )
             except BuildError:
                 return None

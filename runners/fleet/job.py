@@ -12,6 +12,7 @@ from ...core.git import Repository
 from ...core.report import Finding
 from ...core.report_text import short
 from ...core.run import Commit, Run, clip
+from ...core.text import plural
 from ...core.words import DeviceChoice, Suite
 from .. import paired
 from ..measure import Measurement, Request, as_runs, environments_of, measure_checkout
@@ -55,7 +56,7 @@ def carry_out(work: Work, folder: Path, choice: Choice) -> Outcome:
         raise InputError("none of the job's cases could be run")
     for run in runs:
         failure = run.build.log if run.build and not run.build.ok else None
-        note(failure or f"{len(run.results)} results on {run.environment.title}")
+        note(failure or f"{plural(len(run.results), 'result')} on {run.environment.title}")
     return Outcome(ending=Ending.MEASURED, runs=runs, merge_base=None if merge_base == work.commit else merge_base)
 
 

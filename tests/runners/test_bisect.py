@@ -1,7 +1,12 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from normwatch.runners.bisect import search
+from normwatch.runners.bisect import bisect, search
+from normwatch.runners.measure import Request
+from normwatch.runners.source import Source
+from normwatch.runners.target import Choice
+from support import gpu_stand_in
+from support.commands import Repo, rms_norm_with, write_target
 
 
 @given(st.data())
@@ -22,3 +27,13 @@ def test_a_line_of_1024_commits_takes_ten_steps():
     asked = []
     assert search({at: [at - 1] for at in range(1024)}, lambda at: asked.append(at) or at >= 700) == [700]
     assert len(asked) == 10
+
+
+def test_a_flag_on_one_model_of_mixed_gpus_is_followed(tmp_path, tmp_path_factory, monkeypatch):
+    python = gpu_stand_in.install(monkeypatch, tmp_path_factory.getbasetemp(), [("GPU-a", "A100"), ("GPU-h", "H100")])
+    repo = Repo(tmp_path)
+    write_target(tmp_path, rms_norm_with(), "cuda", bottom='[matrix]\nonly = [{shape = "1x5"}]')
+    good = repo.commit()
+    culprit = repo.commit(adapter_py=rms_norm_with("if os.environ['CUDA_VISIBLE_DEVICES'] == 'GPU-h': y[:] = np.nan"))
+    request = Request(choice=Choice(python=python))
+    assert bisect(Source.locate(folder=tmp_path), None, good, repo.commit(), request, "nan").culprits == [culprit]
