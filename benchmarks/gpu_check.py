@@ -106,9 +106,7 @@ class GpuCheck:
         with tempfile.TemporaryDirectory() as folder:
             workspace = Source.locate(folder=mutant.write(Path(folder))).working_tree
             target = self.target(workspace, "mine", self.options.python)
-            own = rules.Rules(workspace.config, target.name, Selector.parse([mutant.selection]))
-            abilities = matrix.Abilities({mutant.operation: "adapter"}, target.dtypes)
-            cases, seen = list(filter(own.wants, matrix.checks(abilities))), 0
+            cases, seen = mutant.cases(target), 0
             for case, result in self.results(target, Task.CHECK, cases, "checks"):
                 seen += 1
                 for flag in result.flags:

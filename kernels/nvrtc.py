@@ -17,6 +17,7 @@ from .headers import standard_folder
 from .options import include_folders
 
 _INCLUDE = re.compile(r'^\s*#\s*include\s*(?:["<]([^">]+)[">])?', re.MULTILINE)
+_PRE_INCLUDE = re.compile(r"^(?:--pre-include|-include)[=\s](.+)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,8 @@ def _headers(source: Source) -> list[str]:
     """The text of every header of the user's that the source could include."""
     folders = [Path.cwd(), *include_folders(source.options)]
     texts: dict[Path, str] = {}
-    pending = [(Path.cwd(), source.code)]
+    forced = _PRE_INCLUDE.findall("\n".join(source.options))
+    pending = [(Path.cwd(), "".join(f'#include "{name}"\n' for name in forced) + source.code)]
     while pending:
         beside, text = pending.pop()
         for name in _INCLUDE.findall(text):

@@ -133,9 +133,10 @@ def test_subnormals_are_not_flushed_to_zero():
     assert ".ftz" not in ptx
 
 
-def test_a_change_to_a_nested_header_alone_gives_a_new_cubin_under_a_new_name(tmp_path):
+@pytest.mark.parametrize(("top", "options"), [('#include "outer.cuh"', ()), ("", ("--pre-include=outer.cuh",))])
+def test_a_change_to_a_nested_header_alone_gives_a_new_cubin_under_a_new_name(top, options, tmp_path):
     (tmp_path / "outer.cuh").write_text('#include "inner.cuh"')
-    source = Source('#include "outer.cuh"\nextern "C" __global__ void k(int* x) { *x = VALUE; }', (f"-I{tmp_path}",))
+    source = Source(top + '\nextern "C" __global__ void k(int* x) { *x = VALUE; }', (f"-I{tmp_path}", *options))
     cubins = []
     for value in (1234, 5678, 1234):
         (tmp_path / "inner.cuh").write_text(f"#define VALUE {value}")

@@ -2,6 +2,12 @@ from collections import Counter
 
 import pytest
 
+from normwatch.core.case import Selector
+from normwatch.runners.child.tasks import Task
+from normwatch.runners.pool import Pool
+from normwatch.runners.rules import Rules
+from normwatch.runners.source import Source
+from normwatch.runners.target import Choice, targets_of
 from support.commands import ROOT, check, flags, write_target
 from support.mutants import KINDS, MUTANTS
 
@@ -14,8 +20,15 @@ def test_the_mutants_cover_every_kind_in_numpy_and_in_cuda():
 
 @pytest.mark.parametrize("mutant", MUTANTS, ids=lambda mutant: f"{mutant.kind}-{mutant.base}-{mutant.name}")
 def test_the_default_matrix_catches(mutant, tmp_path):
-    results = check(mutant.write(tmp_path), "--select", mutant.selection, status=1)
-    assert (mutant.flag, mutant.tensor) in {(flag["kind"], flag.get("tensor")) for _, flag in flags(results)}
+    [target] = targets_of(Source.locate(folder=mutant.write(tmp_path)).working_tree, Choice())
+    rules = Rules(target.workspace.config, target.name, Selector())
+    with Pool(target) as pool:
+        pool.start()
+        replies = pool.run(Task.CHECK, [rules.job(case, pool.environment.backend) for case in mutant.cases(target)])
+        # This stops at the first case that shows it.
+        assert (mutant.flag, mutant.tensor) in (
+            (flag["kind"], flag.get("tensor")) for _, reply in replies for flag in reply["flags"]
+        )
 
 
 @pytest.mark.parametrize("style", ["float64", "welford", "folded", "llama", "atomics", "sequential"])

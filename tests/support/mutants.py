@@ -7,6 +7,9 @@ import shutil
 from dataclasses import dataclass
 from functools import partial
 
+from normwatch.core.case import Selector
+from normwatch.runners import matrix
+from normwatch.runners.rules import Rules
 from support.commands import ROOT, copy_example, edit, write_target
 
 KINDS = ("degenerate", "cancellation", "range", "limits", "layout", "race", "dtype", "optional")
@@ -35,6 +38,10 @@ class Mutant:
         )
         which = passes.get(self.tensor, "backward")
         return f"name={self.operation},pass={which}" + ("" if self.base == "builtin" else f",dtype={dtype}")
+
+    def cases(self, target):
+        own = Rules(target.workspace.config, target.name, Selector.parse([self.selection]))
+        return list(filter(own.wants, matrix.checks(matrix.Abilities({self.operation: "adapter"}, target.dtypes))))
 
     def write(self, folder):
         if self.base == "builtin":
