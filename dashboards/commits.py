@@ -101,7 +101,7 @@ def commit_page(
         metric=metric,
         metrics=metrics[:100],
         correctness=heat_maps.of_correctness(matching, new),
-        change=heat_maps.of_change(matching, before, metric, {id_of(f) for f in slowdowns if f.metric == metric}),
+        change=heat_maps.of_change(matching, before, metric, {id_of(f): f for f in slowdowns if f.metric == metric}),
     )
 
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from ..core.case import parse_shape
+from ..core.report import Finding
 from ..core.words import DType
 from ..service.catalogue import SeriesKey
 from ..service.views.cases import CaseInfo
@@ -39,6 +40,10 @@ class HeatMap:
     cells: dict[tuple[str, str], Cell]
     flagged: int
 
+    @property
+    def notable(self) -> bool:
+        return bool(self.flagged) or any(cell.style in ("worse3", "better2", "better3") for cell in self.cells.values())
+
     def stretches(self, most: int) -> list[list[str]]:
         """The shapes in even parts, since a long map wraps."""
         size = math.ceil(len(self.shapes) / math.ceil(len(self.shapes) / most))
@@ -70,10 +75,13 @@ def of_correctness(results: Iterable[CaseResult], new: Collection[int]) -> HeatM
 
 
 def of_change(
-    results: Iterable[CaseResult], baseline: Mapping[int, CaseResult], metric: str, slower: Collection[int]
+    results: Iterable[CaseResult], baseline: Mapping[int, CaseResult], metric: str, slower: Mapping[int, Finding]
 ) -> HeatMaps:
     def cell(case: CaseInfo, series: SeriesKey, value: float) -> Cell:
         before = baseline[case.id].values.get(series) if case.id in baseline else None
+        # Paired runs, or a level that built up over several commits, say more than two single values.
+        if (found := slower.get(case.id)) and found.after is not None:
+            before, value = found.before, found.after
         now = scaled(value, series.unit)
         if before is None:
             return Cell(case, 3, "none", "new", f"{now}, with no baseline")

@@ -58,11 +58,11 @@ def _shape_of(case: CaseInfo) -> tuple[int, ...] | None:
 def latency(timings: Sequence[Timing], link: Callable[[Timing], str]) -> Figure:
     size, yaxis = value_axis((each.seconds for each in timings), "s")
     times = [each.seconds for each in timings]
-    scale = (
-        {"type": "log", "dtick": "D2", "minorloglabels": "complete"}
-        if max(times) > 20 * min(times)
-        else {"rangemode": "tozero"}
-    )
+    scale: Figure = {"rangemode": "tozero"}
+    if (spread := max(times) / min(times)) > 20:
+        powers = range(math.floor(math.log10(min(times))), math.ceil(math.log10(max(times))) + 1)
+        ticks = [step * 10.0**power for power in powers for step in ((1, 2, 5) if spread < 500 else (1,))]
+        scale = {"type": "log", "tickvals": divided(ticks, size), "ticktext": [scaled(each, "s") for each in ticks]}
     traces = _traces(timings, lambda each: each.seconds / size, link)
     if len({each.width for each in timings}) == 1:
         # There is no curve to read, so each point says its value.

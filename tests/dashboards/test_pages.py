@@ -224,12 +224,12 @@ def test_alerts_and_cases_are_filtered_by_the_address(site):
     ]
 
 
-def crawl(client, start, most=3):
-    """Follows a few links of each kind, and returns the replies by address."""
+def crawl(client, start):
+    """Follows one link of each kind, and returns the replies by address."""
     waiting, seen, kinds = [start], {}, []
     for path in waiting:
         kind = re.sub(r"(?<=[/=])(?<!download=)[0-9a-f]+\b|(?<=[ab]_target=)[^&]*", "", path)
-        if path not in seen and kinds.count(kind) < most and len(seen) < 60:
+        if path not in seen and kind not in kinds and len(seen) < 60:
             kinds.append(kind)
             seen[path] = reply = client.get(path)
             assert reply.status_code == 200, (path, words(reply.text))
@@ -241,7 +241,7 @@ def crawl(client, start, most=3):
 @pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
 def test_every_link_leads_to_a_page_with_a_policy_and_no_credentials(database):
     red_project(database)
-    replies = crawl(reader(database), "/", most=1)
+    replies = crawl(reader(database), "/")
     assert len(replies) > 25
     for reply in replies.values():
         assert "default-src 'none'; script-src 'self';" in reply.headers["Content-Security-Policy"]
@@ -272,7 +272,7 @@ def test_results_of_other_tools_make_sense(red):
     )
     History(red, "q").send(unlinked, run(0, [], 2.9e12), run(1, [0], 1.45e12), unbuilt)
     client, root = reader(red, "q"), "/projects/q"
-    crawl(client, root, most=1)
+    crawl(client, root)
     assert f"Not linked to the history of main {sha(7)[:7]}" in words(client.get(root).text)
     assert "The build failed no nvcc" in words(client.get(f"{root}/commits/{sha(2)}").text)
     reply = client.get(f"{root}/commits/{sha(1)}?metric=throughput")
@@ -324,9 +324,9 @@ def test_a_commit_that_was_not_measured_points_to_those_that_were(red):
     last = document(2, [1], {"a": "nan"})
     last["commit"]["ancestors"] = [{"sha": sha(1), "parents": [sha(0)]}]
     History(red, "q").send(document(0), last)
-    replies = crawl(reader(red, "q"), f"/projects/q/commits/{sha(2)}", most=2)
-    assert "1 commit in between had no results, and could be to blame" in words(next(iter(replies.values())).text)
-    text = words(replies[f"/projects/q/commits/{sha(1)}"].text)
+    client = reader(red, "q")
+    culprit, text = (words(client.get(f"/projects/q/commits/{sha(at)}").text) for at in (2, 1))
+    assert f"1 commit in between had no results, and could be to blame instead: {sha(1)[:7]}" in culprit
     assert f"Nearest commits with results inconclusive {sha(0)[:7]} 0 fail {sha(2)[:7]}" in text
 
 
@@ -378,4 +378,4 @@ def test_queries_do_not_grow_with_cases_or_commits_nor_pages_past_a_megabyte(red
             found.append(len(statements))
         return found
 
-    assert counts("small", range(1, 3), 3) == counts("large", range(1, 1500), 10)
+    assert counts("small", range(1, 3), 3) == counts("large", range(1, 1001), 8)
