@@ -105,7 +105,8 @@ def _attempt(
         returned, backward = adapter.forward(case, inputs)
         returned = returned if case.pass_ is Pass.FORWARD else backward()
         arrays.wait(returned)
-    flags, outputs, values = [overrun_flag(overrun, inputs | returned) for overrun in overruns], {}, {}
+    flags, outputs = [overrun_flag(overrun, inputs | returned) for overrun in overruns], {}
+    values: dict[str, Tensor] = {}
     for name, tile in operands.tensors.items() if thorough else ():
         now = arrays.download(inputs[name]).values
         if not (now.reshape(-1, *tile.shape) == tile).all():
