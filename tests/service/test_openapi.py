@@ -8,6 +8,7 @@ import pytest
 
 from normwatch.core.words import Scope
 from support.api import BASE, bearer
+from support.browser import browsing, chromium, served
 from support.commands import serving
 from support.histories import line, sha
 
@@ -51,3 +52,26 @@ def test_schemathesis_finds_no_fault(database, tmp_path):
         assert done.returncode == 0, done.stdout + done.stderr
         assert httpx.get(f"{address}{BASE}/access", headers=headers).status_code == 200
         assert len(httpx.get(f"{address}{BASE}/runs", headers=headers).json()["items"]) >= 2
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_the_interactive_page_calls_a_route_with_no_outside_site(database):
+    token = bearer(database)["Authorization"].removeprefix("Bearer ")
+    with served(database) as address, chromium() as browser, browsing(browser, f"{address}/docs") as page:
+        page.locator("button.authorize").click()
+        page.locator(".auth-container input").fill(token)
+        page.locator(".auth-container button[type=submit]").click()
+        page.locator(".btn-done").click()
+        route = page.locator(".opblock", has=page.locator("[data-path$='/access']"))
+        route.locator(".opblock-summary-control").click()
+        route.locator(".try-out__btn").click()
+        route.get_by_placeholder("project").fill("p")
+        with page.expect_response(f"**{BASE}/access") as reply:
+            route.locator(".execute").click()
+        assert reply.value.status == 200
+        assert '"project": "p"' in route.locator(".live-responses-table").text_content()
+        # Its schema is one that the routes add to the document by themselves.
+        upload = page.locator(".opblock-post", has=page.locator("[data-path$='{project}/runs']"))
+        upload.locator(".opblock-summary-control").click()
+        assert '"environment"' in upload.locator(".body-param__example").text_content()
+        assert page.locator(".errors-wrapper").count() == 0
