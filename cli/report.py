@@ -20,11 +20,12 @@ def report(
     """Print a commit's verdict and findings."""
     from pydantic_core import to_json
 
-    from ..core.ci import stored_as
+    from ..core.ci import reported_as
     from ..core.report_text import sensitivity_line
     from ..core.store import await_report
 
-    store, sha = options.open_store(options.project_name(project)), stored_as(commit)
+    store = options.open_store(options.project_name(project))
+    sha = reported_as(commit, store)
     if not cases:
         gate(store, sha, wait, format)
     if format not in (ReportFormat.TEXT, ReportFormat.JSON):

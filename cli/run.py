@@ -36,7 +36,7 @@ def run(
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the report here as JUnit.")] = None,
 ) -> None:
     """Measure HEAD or a range of commits, store the results and print each verdict."""
-    from ..core import report_junit, run_files
+    from ..core import ci, report_junit, run_files
     from ..runners.commits import overall_verdict, run_against, run_commits
     from ..runners.progress import note
     from ..runners.source import Source
@@ -66,6 +66,7 @@ def run(
         show_report(measured.report, brief=len(shas) > 1)
         if output and len(reports) == len(shas):
             say(f"Wrote {', '.join(map(str, run_files.write_runs(output, measured.runs)))}")
+    ci.note_if_shallow(reports[-1])
     if junit:
         run_files.write_text(junit, report_junit.junit(reports[-1]))
     # A shard has done its part. The last to arrive, or `report --wait`, gives the verdict.

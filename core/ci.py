@@ -1,14 +1,18 @@
 """Which commit some results belong to, by git, by the CI job, and by what the user says."""
 
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from .ci_jobs import Job, current_job
-from .errors import InputError, NormwatchError
-from .git import Repository, full_sha
+from .errors import InputError, NormwatchError, NotFoundError
+from .git import Repository, full_sha, git
+from .report import Reason, Report
 from .run import Ancestor, Commit, clip
+from .store import Store
 from .validation import explain
 
 
@@ -45,6 +49,26 @@ def stored_as(revision: str) -> str:
     job = current_job()
     sha = (revision == "HEAD" and _checked_out(_repository(), job)) or full_sha(revision)
     return job.head if job and sha == job.merge and revision == "HEAD" else sha
+
+
+def reported_as(revision: str, store: Store) -> str:
+    """As `stored_as`. A pull request's job can have named either its merge or the author's commit when it uploaded."""
+    job, sha = current_job(), stored_as(revision)
+    if job and job.merge and sha in (job.head, job.merge):
+        for each in (sha, job.head if sha == job.merge else job.merge):
+            with suppress(NotFoundError):
+                if store.report(each).environments:
+                    return each
+    return sha
+
+
+def note_if_shallow(report: Report) -> None:
+    """The commonest reason why a CI job finds no baseline."""
+    with suppress(NormwatchError):
+        lost = any(each.reason is Reason.NO_BASELINE for each in report.environments)
+        if lost and git(Path.cwd(), "rev-parse", "--is-shallow-repository") == "true":
+            advice = "set fetch-depth: 0 on GitHub, or GIT_DEPTH: 0 on GitLab"
+            print(f"note: this clone is shallow, which can hide the baseline; {advice}", file=sys.stderr)
 
 
 def _described(repository: Repository | None, job: Job | None, sha: str, keep_sha: bool = False) -> Commit:

@@ -33,7 +33,9 @@ def _github() -> Job | None:
     variables, event = os.environ, _event()
     sha, reference = _sha(variables.get("GITHUB_SHA")), variables.get("GITHUB_REF", "")
     merged = re.fullmatch(r"refs/pull/(\d+)/merge", reference)
-    request = event.get("pull_request")
+    # Once it is merged, the job is at a real commit of the target branch.
+    landed = _at(event, "pull_request", "merged") and not merged
+    request = None if landed else event.get("pull_request")
     if head := _sha(_at(request, "head", "sha")) or (merged and sha):
         branch = _at(request, "head", "ref") or variables.get("GITHUB_HEAD_REF")
         source, target = (_at(request, side, "repo", "full_name") for side in ("head", "base"))
@@ -66,8 +68,9 @@ def _gitlab() -> Job | None:
         return None
     message = variables.get("CI_COMMIT_MESSAGE")
     if not (number := _number(variables.get("CI_MERGE_REQUEST_IID"))):
-        # CI_COMMIT_BEFORE_SHA is no base: nothing says whether the push was forced.
-        return Job(sha, variables.get("CI_COMMIT_BRANCH") or None, message=message)
+        # Nothing says whether the push was forced, but a protected branch refuses that by default.
+        before = variables.get("CI_COMMIT_BEFORE_SHA") if variables.get("CI_COMMIT_REF_PROTECTED") == "true" else None
+        return Job(sha, variables.get("CI_COMMIT_BRANCH") or None, base=_sha(before), message=message)
     source, target = (variables.get(f"CI_MERGE_REQUEST_{each}PROJECT_PATH") for each in ("SOURCE_", ""))
     branch = _source_branch(
         variables.get("CI_MERGE_REQUEST_SOURCE_BRANCH_NAME"),

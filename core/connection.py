@@ -15,7 +15,8 @@ from .errors import ConflictError, InputError, NotFoundError, TooLargeError, Una
 Reply = TypeVar("Reply")
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 30.0
-_TRANSIENT = (408, 429, 500, 502, 503, 504)
+# Proxies have codes of their own, such as 522, for a server that is down.
+_TRANSIENT = {408, 429, *range(500, 600)} - {501}
 _TIMEOUT = httpx.Timeout(120, connect=10)
 _ERRORS = {404: NotFoundError, 409: ConflictError, 413: TooLargeError}
 # Proxies often refuse bodies over 1 MiB.

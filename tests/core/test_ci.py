@@ -1,7 +1,9 @@
 import json
 
 import pytest
+from typer.testing import CliRunner
 
+from normwatch.cli.main import app
 from normwatch.core import ci
 from normwatch.core.errors import InputError
 from normwatch.core.run import Run
@@ -137,6 +139,37 @@ def test_gitlabs_branch_pipeline(host, job):
     job(host.new, 1, GITLAB_CI="true", CI_COMMIT_SHA=host.new, CI_COMMIT_BRANCH="main")
     assert baseline(host, ci.detect_commit(), ["old"]) == host.old
     assert ci.detect_commit().branch == "main"
+
+
+@pytest.mark.parametrize("protected", ["true", "false"])
+def test_gitlabs_shallow_push_reaches_back_only_where_it_cannot_have_been_forced(host, job, protected):
+    variables = {"CI_COMMIT_BRANCH": "main", "CI_COMMIT_BEFORE_SHA": host.old, "CI_COMMIT_REF_PROTECTED": protected}
+    job(host.head, 1, GITLAB_CI="true", CI_COMMIT_SHA=host.head, **variables)
+    assert baseline(host, ci.detect_commit(), ["old"]) == (host.old if protected == "true" else None)
+
+
+def test_a_pull_request_that_was_merged_is_measured_as_its_real_merge(host, job):
+    variables = pull_request(host) | {"GITHUB_REF": "refs/heads/main"}
+    variables["event"]["pull_request"]["merged"] = True
+    job(host.merge, 1, **variables)
+    commit = ci.detect_commit()
+    assert (commit.sha, commit.branch, commit.pull_request) == (host.merge, "main", None)
+
+
+@pytest.mark.parametrize("named", ["head", "merge"])
+def test_a_pull_requests_report_is_found_by_either_hash(host, job, named):
+    job(host.merge, 2, **pull_request(host))
+    commit = ci.detect_commit(getattr(host, named))
+    with scratch_store() as store:
+        store.submit([Run(commit=commit, environment={"device": "x"}, results=[result("a")])])
+        assert {ci.reported_as(each, store) for each in ("HEAD", host.head, host.merge)} == {getattr(host, named)}
+
+
+@pytest.mark.parametrize("depth", [1, 0])
+def test_a_gate_with_no_baseline_says_if_the_clone_is_shallow(host, job, depth):
+    job(host.head, depth)
+    done = CliRunner().invoke(app, ["upload", "-", "--project", "p", "--gate"], input="name,time_ms\na,1\n")
+    assert (done.exit_code, "fetch-depth: 0" in done.stderr) == (3, bool(depth))
 
 
 def test_a_detached_head_takes_its_branch_from_the_remote(host, job):

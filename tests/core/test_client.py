@@ -44,7 +44,7 @@ def server(monkeypatch):
 
 
 def test_an_upload_backs_off_under_one_id_and_obeys_retry_after(server):
-    server.replies = [(0, {}), (502, {}), (503, {}), (429, {"Retry-After": "9"}), (201, {})]
+    server.replies = [(0, {}), (522, {}), (503, {}), (429, {"Retry-After": "9"}), (201, {})]
     server.client.submit([RUN])
     [id] = {json.loads(body)["id"] for body in server.bodies}
     assert (len(server.bodies), len(id)) == (5, 32)
