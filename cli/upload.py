@@ -25,13 +25,14 @@ def upload(
     project: options.Project = None,
     commit: Annotated[str | None, _option("SHA", "Default: the file's, or the one checked out here.")] = None,
     parent: Annotated[list[str] | None, _option("SHA", "Default: what git says. Repeatable.")] = None,
+    base: Annotated[str | None, _option("SHA", "Where to compare from, if the parents do not lead there.")] = None,
     branch: options.Branch = None,
     pull_request: options.PullRequest = None,
     device: Annotated[str | None, _option("NAME", "The device's model. Default: the file's.")] = None,
     backend: Annotated[str | None, _option("NAME", "With the device, it names the environment.")] = None,
     format: Annotated[str | None, _option("NAME", "Such as nvbench, junit or csv. Default: detected.")] = None,
     id: Annotated[str | None, _option("ID", "The run's id. Default: a digest of its content.", "--id")] = None,
-    shards: Annotated[int | None, _option("N", "How many uploads make up the commit's results.")] = None,
+    shards: Annotated[int | None, _option("N", "How many uploads the commit has for this device.")] = None,
     shard: Annotated[int | None, _option("I", "Which of them this is, from 1.")] = None,
     unit: Annotated[list[str] | None, _option("[NAME=]UNIT", "Where the file has none. Repeatable.")] = None,
     better: Annotated[list[str] | None, _option("[NAME=]lower|higher", "The direction. Repeatable.")] = None,
@@ -47,14 +48,18 @@ def upload(
     It reads run documents, NVBench, Google Benchmark, pytest-benchmark, github-action-benchmark, Bencher, asv,
     JUnit, Liger and Triton files, and plain CSV.
     """
+    from ..core.ci import note_if_shallow
     from ..core.formats import import_files
     from ..core.formats.options import Options, Spelling
+    from ..core.git import full_sha
+    from ..core.store import await_report
     from .flags import checked
 
     given = checked(
         Options,
         commit=commit,
         parent=parent,
+        base=base and full_sha(base),
         branch=branch,
         pull_request=pull_request,
         device=device,
@@ -80,6 +85,10 @@ def upload(
         return
     store = options.open_store(options.project_name(project))
     if not settings.server():
+        if settings.token():
+            print(
+                "note: NORMWATCH_TOKEN is set and NORMWATCH_SERVER is not, so this is stored locally", file=sys.stderr
+            )
         store.prepare(_default_branch(runs[0].commit.sha))
     store.submit(runs)
     store.review()
@@ -87,7 +96,10 @@ def upload(
         what = f"{plural(len(run.results), 'result')} of {run.commit.sha[:7]} on {run.environment.title}"
         output.say(f"Stored {what} as the run {run.id}")
     if gate:
-        output.gate(store, runs[0].commit.sha, wait)
+        report = await_report(store, runs[0].commit.sha, wait)
+        output.show_report(report)
+        note_if_shallow(report)
+        raise typer.Exit(report.verdict.exit_status)
 
 
 def _contents(files: Sequence[Path]) -> Iterator[tuple[str, bytes]]:

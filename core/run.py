@@ -20,6 +20,7 @@ from pydantic import (
 
 from .case import label
 from .limits import MAX_RESULTS, MAX_SAMPLES
+from .units import known_unit
 from .words import FlagKind, Suite
 
 # PostgreSQL cannot store NUL in text.
@@ -36,15 +37,6 @@ Number = Annotated[float, Strict(), Field(allow_inf_nan=False, ge=-_MAX_NUMBER, 
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 Serial = Annotated[int, Strict(), Field(ge=1, lt=2**31)]
 ParamValue = Phrase | StrictBool | StrictInt | Number
-
-_PER_SECOND = {
-    "s": 1.0,
-    "ms": 1e3,
-    "us": 1e6,
-    "\N{MICRO SIGN}s": 1e6,
-    "\N{GREEK SMALL LETTER MU}s": 1e6,
-    "ns": 1e9,
-}
 
 
 def _full_sha(text: str) -> str:
@@ -157,11 +149,11 @@ class Metric(Record):
             raise ValueError("needs samples or a value")
         if self.baseline_samples and len(self.baseline_samples) != len(self.samples):
             raise ValueError("baseline_samples and samples must have one value each for every round")
-        if per_second := _PER_SECOND.get(self.unit):
+        if (unit := known_unit(self.unit)) and unit.name == "s":
             if min(self.samples + self.baseline_samples, default=0) < 0 or (self.value or 0) < 0:
                 raise ValueError("a time cannot be negative")
             if self.unit != "s":
-                self.unit = "s"
+                self.unit, per_second = "s", unit.divisor
                 self.samples = [sample / per_second for sample in self.samples]
                 self.baseline_samples = [sample / per_second for sample in self.baseline_samples]
                 self.value = None if self.value is None else self.value / per_second

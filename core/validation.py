@@ -28,6 +28,8 @@ def _problem(error: Mapping[str, Any]) -> str:
     if kind in ("enum", "literal_error"):
         choices = context["expected"].replace("'", "")
         return f'unknown "{str(error["input"])[:80]}"; use {choices}'
+    if kind == "string_type" and "constrained-str" in error["loc"]:
+        return "must be text, a number or a boolean"
     if kind == "value_error":
         return str(context["error"])
     if kind == "string_pattern_mismatch" and "x00" in context["pattern"]:

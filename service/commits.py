@@ -48,7 +48,7 @@ def record(session: Session, project: Project, commit: document.Commit) -> tuple
     new = []
     for sha, each in described.items():
         known = nodes.get(sha)
-        if known and each is not commit and known.parents == tuple(each.parents):
+        if known and each is not commit and not _adds_to(known.parents, each.parents):
             continue
         parents = _merged_parents(sha, known.parents if known else (), tuple(dict.fromkeys(each.parents)))
         branch = _merged_branch(project, known.branch if known else None, commit.branch if each is commit else None)
@@ -82,6 +82,11 @@ def record(session: Session, project: Project, commit: document.Commit) -> tuple
     after.depth  # noqa: B018 (refuses a cycle)
     # The first commit of the default branch changes what every other branch is compared with.
     return after, set(nodes) if after.mainline and not before.mainline else changed | (after.mainline - before.mainline)
+
+
+def _adds_to(known: tuple[str, ...], given: list[str]) -> bool:
+    """An ancestor that somebody once gave a wrong parent keeps it, and must not shut out all of its descendants."""
+    return known != tuple(given) and set(known) <= set(given)
 
 
 def _merged_parents(sha: str, known: tuple[str, ...], given: tuple[str, ...]) -> tuple[str, ...]:

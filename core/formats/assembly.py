@@ -114,7 +114,7 @@ def _run(key: _Key, parts: Sequence[Part], commit: Commit, options: Options) -> 
     builds = [each.build for each in documents if each.build]
     versions = {name: version for part in parts for name, version in part.versions.items()}
     return Run(
-        commit=commit,
+        commit=Commit.model_validate(dict(commit) | {"base": options.base}) if options.base else commit,
         environment=Environment(device=key.device, backend=key.backend, versions=versions),
         build=min(builds, key=lambda build: build.ok, default=None),
         suite=_sole(part.document.suite if part.document else None for part in parts),
@@ -150,6 +150,7 @@ def _pooled(repeats: Sequence[Metric]) -> Metric:
     rounds = [sample for each in repeats for sample in each.baseline_samples]
     changes = {
         "value": statistics.median(each.value or 0 for each in repeats),
+        "judged": any(each.judged for each in repeats),
         "samples": samples[:MAX_SAMPLES],
         "baseline_samples": rounds[:MAX_SAMPLES],
     }

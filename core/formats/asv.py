@@ -63,7 +63,7 @@ def read(source: Source) -> list[Part]:
         at_most(len(results) + (count := math.prod(map(len, row.params or ()))))
         fits(size := size + count * sum(_PARAM_SIZE + max(map(len, axis), default=0) for axis in row.params or ()))
         results += _results(source, name, row)
-    if tracked := [each.name for each in results if not all(metric.judged for metric in each.metrics.values())]:
+    if tracked := [each.name for each in results if "value" in each.metrics and not each.metrics["value"].judged]:
         advice = source.advice(better="NAME=lower|higher")
         source.notes.append(f"{tracked[0]} and any like it have no direction, and are not judged; {advice}")
     machine = file.params.get("machine")

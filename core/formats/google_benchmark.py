@@ -109,6 +109,7 @@ def _result(source: Source, name: str, rows: list[_Row]) -> Result:
     for row in samples:
         for counter, value in row.counters.items():
             counters[counter].append(value)
+    at_most(len(counters), 1000, "counters for a benchmark")
     for counter, values in counters.items():
         # A rate is infinite when the CPU's clock did not tick, which is no fault of the benchmark.
         if counter not in figures and (counter not in _RATES or all(map(math.isfinite, values))):

@@ -22,6 +22,8 @@ _EVIDENCE = {
     FlagKind.NAN: re.compile(r"(?<![\w.'\"\[-])nans?\b(?![\]'\"])|\[ *nan[, ]|\bisnan\b", re.IGNORECASE),
     FlagKind.INF: re.compile(r"(?<![\w.'\"\[])(inf|infinity)\b(?![\]'\"])|\[ *-?inf[, ]|\bisinf\b", re.IGNORECASE),
 }
+# This is infinite wherever the expected value is zero, whatever the output.
+_RELATIVE = re.compile(r"relative difference[^:\n]{0,30}: *inf", re.IGNORECASE)
 _NOT_FINITE = {"nan": FlagKind.NAN, "inf": FlagKind.INF, "infinity": FlagKind.INF}
 
 
@@ -90,7 +92,8 @@ def _failure(element: Element) -> FlagRecord:
     # pytest quotes the test's source too, and marks the lines of the exception with an E.
     marked = "\n".join(line.strip() for line in re.findall(r"^[ \t]*E (.*)", text, re.MULTILINE))
     said = marked or message or text
-    kind = next((kind for kind, evidence in _EVIDENCE.items() if evidence.search(said)), None)
+    shown = _RELATIVE.sub("", said)
+    kind = next((kind for kind, evidence in _EVIDENCE.items() if evidence.search(shown)), None)
     thrown = re.match(r"[\w.]{0,200}(Error|Exception)\b", message)
     asserted = element.tag == "failure" and not (thrown and "Assert" not in thrown[0])
     return flag(kind or (FlagKind.MISMATCH if asserted else FlagKind.ERROR), said)

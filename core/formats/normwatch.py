@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from ..errors import TooLargeError
+from ..limits import excess
 from ..run import Run
 from .part import Part
 from .source import MAX_RUNS, Source, at_most
@@ -35,6 +37,8 @@ def _part(source: Source, content: Any) -> Part:
         raise ValueError("must be an object")
     if isinstance(results := content.get("results"), list):
         at_most(len(results))
+    if problem := excess(content):
+        raise TooLargeError(problem)
     run = source.parsed(Run, _STAND_INS | content)
     part = Part(run.results, versions=run.environment.versions, document=run)
     if "commit" in content:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from ..run import Key, Name, Record
+from ..run import Key, Name, Record, Sha
 from ..words import Word
 
 
@@ -41,12 +41,13 @@ class Options(Record):
     format: Format | None = Field(None, description="Default: detected.")
     commit: Key | None = Field(None, description="The commit's full hash. Default: the file's.")
     parent: list[Key] = Field([], max_length=_MANY, description="Its parents, the first one first.")
+    base: Sha | None = Field(None, description="An earlier commit to compare from, such as a branch's merge base.")
     branch: Key | None = None
     pull_request: Position | None = None
     device: Key | None = Field(None, description='Default: the file\'s, or "unspecified".')
     backend: Key | None = Field(None, description="With the device, it names the environment.")
     id: Key | None = Field(None, description="The run's id. Default: a digest of its content.")
-    shards: Position | None = Field(None, description="How many uploads make up the commit's results.")
+    shards: Position | None = Field(None, description="How many uploads the commit has for this device.")
     shard: Position | None = Field(None, description="Which of them this is, from 1.")
     unit: list[Name] = Field([], max_length=_MANY, description="UNIT where the file has none, or NAME=UNIT.")
     better: list[Annotated[Name, AfterValidator(_direction)]] = Field(

@@ -132,6 +132,7 @@ def _metric(figure: Figure) -> Metric:
         samples=[sample / divisor for sample in kept],
         better=figure.better,
         method=figure.method,
-        judged=figure.judged,
+        # Scripts write a time of zero for what did not run. It is no speed-up, and no baseline.
+        judged=figure.judged and not (value == 0 and figure.unit.name == "s"),
         conditions=dict(figure.conditions),
     )

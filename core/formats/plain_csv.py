@@ -21,6 +21,11 @@ _SPECIAL = {"units": "unit", "time_unit": "unit"} | {role: role for role in _ROL
 _IGNORED = re.compile(r"(remark|note|comment)s?|description|date|timestamp")
 _MEASURED = re.compile(r"value|latency|time|duration|runtime|elapsed|median|mean|throughput|bandwidth")
 _SPREAD = re.compile(r"(^|_)(std|stdev|stddev|sd|err|error|min|max|range|iqr|noise|iterations|samples|rounds)($|_)")
+# Taken for a parameter, an outcome would make a new case of a row that failed or slowed, and so hide it.
+_OUTCOME = re.compile(
+    r"(^|_)(status|result|outcome|passed|failed|ok|success|correct|allclose|nan|speedup|diff|avg|average|p\d\d)($|_)"
+    rf"|(^|_)({_MEASURED.pattern})$"
+)
 
 
 @dataclass
@@ -42,6 +47,8 @@ def read(source: Source) -> list[Part]:
     table = source.table(_header(source))
     if (names := next((at for key in _NAMES if (at := table.header.column(key)) is not None), None)) is None:
         raise ValueError(f'line {table.header.line}: there is no column "name"')
+    if {"real_time", "cpu_time", "error_occurred"} <= set(table.header.keys):
+        raise ValueError("Google Benchmark's CSV does not mark its aggregates; use --benchmark_out_format=json")
     special = {role: at for key, role in _SPECIAL.items() if (at := table.header.column(key)) is not None}
     keys, values = _columns(source, table, {names, *special.values()})
     headings = {at: cells.stem_and_unit(table.header.cells[at]) for at in values}
@@ -99,15 +106,24 @@ def _columns(source: Source, table: Table, taken: set[int]) -> tuple[list[int], 
     if not values:
         raise ValueError(f'no column is named "value" or has a unit; {source.advice(values="COLUMN")}')
     if source.options.keys:
+        if unread := [table.header.cells[at] for at in free if at not in values]:
+            source.notes.append(f"these columns are passed over: {', '.join(unread)[:500]}")
         return keys, values
     keys = [at for at in free if at not in values]
-    for at in keys:
-        if at in likely or _SPREAD.search(free[at][0]) or cells.looks_measured(table, at):
-            others = ",".join(table.header.keys[each] for each in keys if each != at)[:200]
-            raise ValueError(
-                f'the column "{table.header.cells[at]}" could be a parameter or a measurement;'
-                f" to list the parameters without it, {source.advice(keys=others or ',')}"
-            )
+    doubtful = [
+        at
+        for at in keys
+        if at in likely
+        or _SPREAD.search(free[at][0])
+        or _OUTCOME.search(free[at][0])
+        or cells.looks_measured(table, at)
+    ]
+    if doubtful:
+        others = ",".join(table.header.keys[each] for each in keys if each not in doubtful)[:200]
+        raise ValueError(
+            f'the column "{table.header.cells[doubtful[0]]}" could be a parameter or a measurement;'
+            f" to list the parameters without it, {source.advice(keys=others or ',')}"
+        )
     return keys, values
 
 

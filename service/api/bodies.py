@@ -9,7 +9,7 @@ from starlette.requests import ClientDisconnect
 
 from ...core.errors import InputError, TooLargeError
 from ...core.limits import MAX_BYTES, mebibytes, require_parsable
-from ...core.text import unzipped
+from ...core.text import decoded, unzipped
 from ...core.validation import explain
 from .access import Admin, Writer
 
@@ -64,9 +64,12 @@ AdminBody = Annotated[bytes, Depends(_admin_body)]
 
 
 def parsed(model: type[Model], body: bytes) -> Model:
+    if b"\0" in body[:4]:  # UTF-16, as Windows PowerShell writes it
+        body = decoded(body, "the body").encode()
+    body = body.removeprefix(b"\xef\xbb\xbf")
     require_parsable(body, "the body")
     try:
-        return model.model_validate_json(body.removeprefix(b"\xef\xbb\xbf"))
+        return model.model_validate_json(body)
     except ValidationError as error:
         raise InputError(explain(error.errors(include_url=False))) from None
 

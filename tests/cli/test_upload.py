@@ -49,6 +49,12 @@ def test_an_upload_finds_its_commit_in_git_and_gates_on_request(command, tmp_pat
         assert projects.get(session, "p").default_branch == "master"
 
 
+def test_a_token_with_no_server_is_pointed_out(command, monkeypatch):
+    assert "stored locally" not in command("upload", "csv", "--commit", sha(1)).stderr
+    monkeypatch.setenv("NORMWATCH_TOKEN", "nw_secret")
+    assert "stored locally" in command("upload", "csv", "--commit", sha(1)).stderr
+
+
 def test_a_file_that_names_its_commit_gets_its_parents_from_git(command, tmp_path):
     repo = Repo(tmp_path)
     parent, measured, _ = (repo.commit(str(number)) for number in range(3))

@@ -84,7 +84,7 @@ def test_the_least_that_a_run_can_be(client):
         ("environment", {}, "environment.device: is required"),
         ("results.0.flag", [], "results[0].flag: is not a known key"),
         ("results.0.flags.0.kind", "weird", 'results[0].flags[0].kind: unknown "weird"'),
-        ("results.0.params", {"a": [1]}, "results[0].params.a"),
+        ("results.0.params", {"a": [1]}, "results[0].params.a: must be text, a number or a boolean"),
         ("results.0.metrics.latency.samples", [float("nan")], "samples[0]: input should be a finite number"),
         ("results.0.metrics.latency.samples", [1e308, 1e308], "samples[0]: must be 1e+100 or less"),
         ("results.0.metrics.latency.samples", [-1], "a time cannot be negative"),

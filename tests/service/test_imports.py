@@ -1,6 +1,7 @@
 import csv
 import gzip
 import io
+import json
 
 import pytest
 from fastapi.testclient import TestClient
@@ -131,3 +132,34 @@ def test_an_export_is_filtered_and_has_parents_first(client, database):
     exported = client.get(f"{BASE}/export", params={"format": "json"})
     assert exported.json()[2]["results"][2]["name"] == "=1+1"
     assert client.post(f"{BASE}/imports", content=exported.content).status_code == 200
+
+
+def test_a_base_gives_a_branch_of_several_commits_its_baseline(client):
+    send(client, "name,time_ms\na,1\n", branch="main")
+    assert send(client, "name,time_ms\na,5\n", commit=sha(3), branch="topic", base=sha(1)).json()["notes"] == []
+    assert client.get(f"{BASE}/commits/{sha(3)}/report").json()["verdict"] == "fail"
+    assert "its own base" in send(client, PLAIN, commit=sha(4), base=sha(4)).json()["detail"]
+
+
+def test_a_wrong_parent_does_not_shut_out_the_commits_descendants(client):
+    send(client, PLAIN, branch="main")
+    send(client, PLAIN, commit=sha(3), parent=sha(1), branch="topic")
+    by_git = [{"sha": sha(3), "parents": [sha(2)]}, {"sha": sha(2), "parents": [sha(1)]}]
+    merge = {"sha": sha(4), "parents": [sha(1), sha(3)], "branch": "main", "ancestors": by_git}
+    assert client.post(f"{BASE}/runs", json=document(4) | {"commit": merge}).status_code == 201
+    assert send(client, PLAIN, commit=sha(3), parent=sha(2)).status_code == 409
+
+
+@pytest.mark.parametrize("route", ["runs", "imports"])
+def test_a_flood_of_keys_is_refused_before_it_is_validated(shared, route):
+    wide = {"name": "a", "metrics": {str(at): dict.fromkeys(map(str, range(100))) for at in range(300)}}
+    reply = shared.post(f"{BASE}/{route}", json=document(1) | {"results": [{"name": "fine"}, wide]})
+    assert (reply.status_code, "20,000 keys at results[1].metrics" in reply.text) == (413, True)
+
+
+def test_a_run_document_can_be_utf_16_and_spell_its_times_out(client):
+    metrics = {unit: {"unit": unit, "value": 2} for unit in ("MS", "seconds", "usec")}
+    run = document(1) | {"id": "a", "results": [{"name": "a", "metrics": metrics}]}
+    assert client.post(f"{BASE}/runs", content=json.dumps(run).encode("utf-16")).status_code == 201
+    stored = client.get(f"{BASE}/runs/a").json()["results"][0]["metrics"]
+    assert {(each["unit"], each["value"]) for each in stored.values()} == {("s", 2e-3), ("s", 2), ("s", 2e-6)}

@@ -69,6 +69,16 @@ def test_a_plain_file_has_names_parameters_and_samples():
     assert metrics(wide) == {"latency": ("s", "lower"), "bandwidth": ("GB/s", "higher"), "stddev": ("s", None)}
 
 
+def test_columns_that_keys_leaves_out_are_named():
+    assert imported("name,pass,status,time_ms\na,forward,ok,1\n", keys=["pass"]).notes[0].endswith("over: status")
+    assert list(read("name,pass,time_ms\na,forward,1\n")) == ["a/pass=forward"]
+
+
+def test_a_time_of_zero_is_kept_and_not_judged():
+    assert metrics("name,time_ms,gbps\na,0,0\n") == {"latency": ("s", None), "throughput": ("gbps", "higher")}
+    assert metrics("name,time_ms\na,0\n", "name,time_ms\na,1\n") == {"latency": ("s", "lower")}
+
+
 def test_cases_that_only_look_alike_or_like_a_total_are_kept():
     assert list(read("name,N,n,time_ms\na,1,2,1\na,2,2,1\ntotal,3,4,9\n")) == [
         "a/N=1/n=2",
@@ -143,6 +153,9 @@ def test_letter_case_units_totals_and_grouped_digits_change_nothing(saved, clean
         ("name,score\na,1\n", "pass --values COLUMN"),
         ("name,n,stddev,time_ms\na,8,0.5,1\n", '"stddev" could be a parameter or a measurement.*--keys n$'),
         ("name,n,gain,time_ms\na,8,1.2345,1\n", '"gain" could be a parameter'),
+        ("name,n,status,speedup,time_ms\na,8,failed,1.5,1\n", '"status" could be a parameter.*--keys n$'),
+        ("name,n,cpu_time,time_ms\na,8,2,1\n", '"cpu_time" could be a parameter'),
+        ("name,real_time,cpu_time,time_unit,error_occurred\na_mean,1,1,ns,\n", "--benchmark_out_format=json"),
         ("name,bytes,time_ms\na,4096,1\n", '"bytes" could be a parameter'),
         ("name;time_ms\na;1,234\n", 'line 2: the comma in "1,234" could mark decimals or thousands'),
         ('name,n,time_ms\na,"1,024",1\n', 'line 2: the comma in "1,024"'),

@@ -26,6 +26,8 @@ def test_each_outcome_is_read_and_wall_time_is_no_latency():
         ("assert not np.isnan(y).any()", "nan"),
         ("+inf location mismatch", "inf"),
         ("assert allclose(a, b, equal_nan=True) took 3 nanoseconds, info", "mismatch"),
+        ("Greatest absolute difference: 0.5, Greatest relative difference: inf at index (0,)", "mismatch"),
+        ("Max absolute difference among violations: inf, Max relative difference among violations: inf", "inf"),
         ("RuntimeError: out of memory", "error"),
     ],
 )
