@@ -28,7 +28,7 @@ class Task(Word):
 def check(adapter: Adapter, case: Case, tolerance: float) -> Outcome:
     if case.pass_ is Pass.TRAIN:
         return train(adapter, case, tolerance)
-    return (tiled.examine_tiled if tiled.is_large(case) else examine)(adapter, case, tolerance)
+    return (tiled.examine_tiled if tiled.is_tiled(case) else examine)(adapter, case, tolerance)
 
 
 def time(adapter: Adapter, case: Case) -> Outcome:

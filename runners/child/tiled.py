@@ -21,11 +21,15 @@ from .examine import UNSTABLE, allowed_error, check_tensor, expectations
 from .outcome import Outcome, Output
 
 # Above this, the reference alone would take a good part of a second.
-_LARGE_ELEMENTS = 2**20
-# Up to this, there is time for a second run, and to read the inputs back.
-_THOROUGH_ELEMENTS = 2**22
+_TILED_ELEMENTS = 2**20
+# Above this, there is no time for a second run either, nor to read the inputs back.
+_LARGE_ELEMENTS = 2**22
 _TILE_ELEMENTS = 2**18
 _CHUNK_ELEMENTS = 2**24
+
+
+def is_tiled(case: Case) -> bool:
+    return case.size > _TILED_ELEMENTS
 
 
 def is_large(case: Case) -> bool:
@@ -34,7 +38,7 @@ def is_large(case: Case) -> bool:
 
 def tile_of(case: Case) -> Case:
     """The first samples, as a case of their own. Of a GroupNorm with large samples, the first groups of one."""
-    if not is_large(case):
+    if not is_tiled(case):
         return case
     samples, *rest = case.shape
     if not case.groups or math.prod(rest) <= _TILE_ELEMENTS:
@@ -67,7 +71,7 @@ def upload(arrays: Arrays, case: Case) -> tuple[dict[str, Array], Operands]:
 
 
 def examine_tiled(adapter: Adapter, case: Case, tolerance: float) -> Outcome:
-    thorough = case.size <= _THOROUGH_ELEMENTS
+    thorough = not is_large(case)
     exact: dict[str, Expected] = {}
     first, values = _attempt(adapter, case, POISONED, tolerance, exact)
     if not thorough and not any(flag.kind is FlagKind.NAN for flag in first.flags):
@@ -99,7 +103,7 @@ def _attempt(
     adapter: Adapter, case: Case, conditions: Conditions, tolerance: float, exact: dict[str, Expected]
 ) -> tuple[Outcome, dict[str, Tensor]]:
     """Also gives the outputs' values, for a thorough check. The first attempt fills `exact`."""
-    arrays, thorough = adapter.arrays, case.size <= _THOROUGH_ELEMENTS
+    arrays, thorough = adapter.arrays, not is_large(case)
     with arrays.checking(conditions) as overruns:
         inputs, operands = upload(arrays, case)
         returned, backward = adapter.forward(case, inputs)

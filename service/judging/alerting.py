@@ -169,10 +169,10 @@ def describe_cases(evidence: Sequence[Evidence], sha: str, findings: Sequence[Fi
     catalogue, affected = evidence[0].catalogue, {finding.case_id for finding in findings}
     if findings[0].series_id and (kernels := {id for id in affected if is_kernel(catalogue.name(id))}):
         names = sorted({catalogue.traits(id).get("kernel", "") for id in kernels} - {EVERY_KERNEL, ""})
-        where = names[0] if len(names) == 1 else plural(len(names), "kernel") if names else "a new kernel"
+        where = f"kernel {names[0]}" if len(names) == 1 else plural(len(names), "kernel") if names else "a new kernel"
         rest = [finding for finding in findings if finding.case_id not in kernels]
         timed = f"{describe_cases(evidence, sha, rest)}; " if rest else ""
-        return f"{timed}more spills or local memory in {where}"
+        return f"{timed}{where}: more spills or local memory"
     if len(affected) == 1:
         return f"1 case: {catalogue.name(findings[0].case_id).case}"
     others: set[int] = set()

@@ -36,7 +36,7 @@ def test_the_commit_that_adds_spills_is_named_with_no_gpu(tmp_path):
     assert f"PASS {harmless[:10]}" in done.stdout
     assert f"FAIL {bad[:10]}" in done.stdout
     assert "kernel=backward: spill_bytes 0 B to" in done.stdout
-    assert "more spills or local memory in backward" in done.stdout
+    assert "slowdown in kernel backward: more spills or local memory" in done.stdout
     assert "1 case run" in done.stdout
     assert shlex.join(["normwatch", "compare", harmless[:10], bad[:10], "--target", "mine"]) in done.stdout
     stored = {each["params"].get("kernel"): each for each in json.loads((tmp_path / "run.json").read_text())["results"]}
