@@ -46,10 +46,10 @@ def links(number: int) -> dict[str, object]:
     return {"sha": sha(number), "parents": [sha(number - 1)] if number else [], "message": f"Commit {number}"}
 
 
-def document(number: int, cases: int) -> bytes:
+def document(number: int, cases: int, slowdown: float = 1.0) -> bytes:
     """Samples have all 17 digits, which is the worst case for parsing and for disk."""
     rng = np.random.default_rng(number)
-    levels = 1e-5 * (1 + np.arange(cases) % 97)[:, None] * np.exp(rng.normal(0, NOISE, (cases, 1)))
+    levels = slowdown * 1e-5 * (1 + np.arange(cases) % 97)[:, None] * np.exp(rng.normal(0, NOISE, (cases, 1)))
     results = [
         {
             "name": "layer_norm",
@@ -134,7 +134,7 @@ def served(kind: str, cases: int, commits: int) -> Iterator[Served]:
         seed(database, cases, commits)
         with database.writing() as session:
             headers = {"Authorization": f"Bearer {tokens.create(session, projects.get(session, 'p'))}"}
-        environment = os.environ | {"NORMWATCH_DATABASE_URL": url, "NORMWATCH_LOG_LEVEL": "warning"}
+        environment = os.environ | {"NORMWATCH_DATABASE_URL": url}
         server = subprocess.Popen(
             [*NORMWATCH, "serve", "--port", "0"], env=environment, stdout=subprocess.PIPE, text=True
         )
@@ -195,6 +195,14 @@ def uploads(kind: str, cases: int, commits: int, repeats: int, base: float | Non
     return seconds
 
 
+def all_slower(kind: str, cases: int = 1000, commits: int = 100) -> None:
+    """The worst case for judging: every case is a finding."""
+    bodies = {number: document(number, cases, 2.0**step) for step, number in enumerate(range(commits, commits + 3), 1)}
+    with served(kind, cases, commits) as server:
+        seconds = statistics.median(server.verdict(*each) for each in bodies.items())
+    print(f"  {cases:,} cases that all get slower: verdict in {seconds:.3f} s", flush=True)
+
+
 def reads(kind: str, cases: int = 1000, commits: int = 100, sent: int = 60) -> None:
     bodies = {number: document(number, cases) for number in range(commits, commits + sent)}
     times = []
@@ -227,6 +235,7 @@ def main() -> None:
         uploads(kind, 1000, 2000, arguments.repeats, base)
         uploads(kind, 10_000, 100, arguments.repeats, base)
         uploads(kind, 50_000, 100, 1)
+        all_slower(kind)
         reads(kind)
     seconds = median_seconds(lambda: subprocess.run([*NORMWATCH, "--help"], check=True, capture_output=True), 9)
     print(f"normwatch --help: {seconds:.2f} s")

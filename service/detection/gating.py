@@ -43,7 +43,7 @@ class Bar:
 
 
 # Set for under 1% of clean commits failing on real GPU noise, and under 0.5% once runs are repeated.
-FAIL_ONCE = Bar(score=5.5, standing=4.0)
+FAIL_ONCE = Bar(score=5.0, standing=4.0)
 FAIL_REPEATED = Bar(score=2.0, standing=4.0)
 SUSPECT = Bar(score=1.5, standing=3.0)
 # More series offer chance more groups, so a score loses this much for each e-fold past a small suite.
