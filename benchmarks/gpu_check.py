@@ -25,8 +25,8 @@ from normwatch.core.words import DeviceChoice, DType, Suite
 from normwatch.runners import gpus, matrix, rules
 from normwatch.runners.case import Case
 from normwatch.runners.child.tasks import Task
-from normwatch.runners.measure import as_result
 from normwatch.runners.pool import Pool
+from normwatch.runners.results import as_result
 from normwatch.runners.source import Source
 from normwatch.runners.target import Choice, Target, Workspace, targets_of
 

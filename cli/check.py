@@ -19,7 +19,8 @@ def check(
     """Check the working tree's kernels for correctness. Stores nothing."""
     from ..core import run_files, summary
     from ..runners import compiled
-    from ..runners.measure import as_runs, measure_working_tree
+    from ..runners.measure import measure_working_tree
+    from ..runners.results import as_runs
     from ..runners.source import Source
 
     run_files.require_writable(output)

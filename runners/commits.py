@@ -12,8 +12,9 @@ from ..core.run import Commit, Run
 from ..core.store import Store
 from ..core.words import Verdict
 from . import paired
-from .measure import Request, as_runs, measure_checkout, validate
+from .measure import Request, measure_checkout, validate
 from .progress import note
+from .results import as_runs
 from .source import Checkout, Source
 from .target import Choice
 

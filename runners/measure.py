@@ -3,12 +3,11 @@
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from ..core.case import Selector
 from ..core.errors import BuildError, InputError
 from ..core.report_text import short
-from ..core.run import Build, Commit, Environment, Result, Run, clip
+from ..core.run import Environment, Result
 from ..core.words import ABORTING, FlagKind, Suite
 from ..kernels import host
 from ..kernels.resources import Resources
@@ -16,8 +15,9 @@ from . import compiled, device_lock, gpus, matrix, process, rules, shares
 from .case import Case
 from .child.tasks import Task
 from .child.tiled import is_large
-from .pool import Job, Pool, Reply
+from .pool import Job, Pool
 from .progress import track
+from .results import Measurement, as_result
 from .shapes import Geometry
 from .source import Checkout
 from .target import Choice, Target, Workspace, targets_of
@@ -36,20 +36,6 @@ class Request:
     cases: Mapping[str, Sequence[Case]] | None = None
     # Only this part of the cases: its number, from 1, and how many parts there are.
     shard: shares.Shard | None = None
-
-
-@dataclass(frozen=True)
-class Measurement:
-    """Of one target in one environment."""
-
-    environment: Environment
-    results: list[Result] = field(default_factory=list)
-    failure: BuildError | None = None
-    build_log: str | None = None
-    # How many cases were left to other shards.
-    elsewhere: int = 0
-    # What the CUDA kernels behind the results take, if NVRTC is installed.
-    kernels: list[Result] = field(default_factory=list)
 
 
 def validate(workspace: Workspace, request: Request) -> None:
@@ -238,38 +224,6 @@ def time_cases(target: Target, cases: Sequence[Case], on: Sequence[gpus.Gpu] = (
     if failure := next((pool.failure for pool in work if pool.failure), None):
         raise failure
     return {case: result for each in timings.values() for case, result in each.items()}
-
-
-def as_runs(measurements: Sequence[Measurement], commit: Commit, suite: Suite) -> list[Run]:
-    """One run for each environment."""
-    by_environment: dict[str, list[Measurement]] = {}
-    for each in measurements:
-        by_environment.setdefault(each.environment.title, []).append(each)
-    runs = []
-    for group in by_environment.values():
-        versions = {name: version for each in group for name, version in each.environment.versions.items()}
-        logs = dict.fromkeys(f"{each.failure.log.rstrip()}\n{each.failure}".strip() for each in group if each.failure)
-        log = "\n\n".join(logs) if logs else group[0].build_log
-        runs.append(
-            Run(
-                commit=commit,
-                suite=suite,
-                environment=group[0].environment.model_copy(update={"versions": versions}),
-                build=None if log is None else Build(ok=not logs, log=clip(log)),
-                results=[result for each in group for result in (*each.results, *each.kernels)],
-            )
-        )
-    return runs
-
-
-def as_result(target: Target, case: Case, reply: Reply) -> Result:
-    fields: dict[str, Any] = {
-        **reply,
-        "flags": [{**flag, "detail": clip(flag["detail"])} for flag in reply.get("flags", ())],
-    }
-    if reply.get("skipped"):
-        fields["skipped"] = clip(reply["skipped"][:1000])
-    return Result(name=case.name, target=target.name, params=dict(case.params), **fields)
 
 
 def _cases(

@@ -28,7 +28,7 @@ struct Unchanged {
 };
 
 // This thread's share of a row. The first packs are read once and stay in registers. A WIDE row
-// has more, which are read again at each sweep. plans.py sizes blocks by the same numbers.
+// has more, which are read again at each sweep. plans/tiling.py sizes blocks by the same numbers.
 // `read` only loads, and any arithmetic is left to `finish`, so that all the loads are in flight at once.
 template <int VEC, bool WIDE, class Read, class Finish>
 struct HeldRow {

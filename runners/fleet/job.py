@@ -15,8 +15,9 @@ from ...core.run import Commit, Run, clip
 from ...core.text import plural
 from ...core.words import DeviceChoice, Suite
 from .. import paired
-from ..measure import Measurement, Request, as_runs, environments_of, measure_checkout
+from ..measure import Request, environments_of, measure_checkout
 from ..progress import note
+from ..results import Measurement, as_runs
 from ..source import Checkout, Source
 from ..target import Choice, targets_of
 from . import mirror

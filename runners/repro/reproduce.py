@@ -14,9 +14,9 @@ from .. import matrix, process
 from ..case import Case
 from ..child import evidence, tiled
 from ..child.tasks import Task
-from ..measure import as_result
 from ..pool import Pool
 from ..progress import note
+from ..results import as_result
 from ..rules import Rules
 from ..target import Choice, Target, Workspace, targets_of
 from .script import write_script

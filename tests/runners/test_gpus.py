@@ -14,7 +14,8 @@ from normwatch.core.run import Commit
 from normwatch.core.words import DType, Suite
 from normwatch.kernels.operations import OPERATIONS
 from normwatch.runners import gpus, matrix, paired, shares
-from normwatch.runners.measure import Request, as_runs, measure_checkout, measure_working_tree
+from normwatch.runners.measure import Request, measure_checkout, measure_working_tree
+from normwatch.runners.results import as_runs
 from normwatch.runners.source import Checkout, Source
 from normwatch.runners.target import Choice
 from support import gpu_stand_in

@@ -11,7 +11,8 @@ from normwatch.core.errors import InputError, UnavailableError
 from normwatch.core.run import Environment, Result
 from normwatch.runners import commits, watch
 from normwatch.runners.followed import Followed
-from normwatch.runners.measure import Measurement, Request
+from normwatch.runners.measure import Request
+from normwatch.runners.results import Measurement
 from normwatch.runners.source import Source
 from normwatch.service.database import Database
 from normwatch.service.local import LocalStore
