@@ -14,6 +14,7 @@ from .. import commits
 from ..catalogue import Catalogue
 from ..judging.judge import judge_changes
 from ..models import MAX_ID, Environment, Project, now
+from ..notifications import outbox
 from . import settings
 from .models import Attempt, Job, Priority, Route
 
@@ -103,6 +104,8 @@ def end(session: Session, job: Job, state: JobState, reason: str = "") -> None:
     job.state, job.reason, job.ended_at, job.announce_at = state, reason, now(), None
     going = update(Attempt).where(Attempt.job_id == job.id, Attempt.ended_at.is_(None))
     session.execute(going.values(ended_at=now(), lease_until=None, ending=reason))
+    if state is not JobState.DONE and not job.purpose:
+        outbox.note_status(session, job.project_id, job.commit)
     # A bisection may have been waiting for this job, which need not have left a result to wake it.
     environments = select(Environment.id).where(Environment.project_id == job.project_id)
     session.execute(update(Route).where(Route.environment_id.in_(environments)).values(reviewed_revision=-1))

@@ -6,7 +6,7 @@ from typing import ClassVar
 from pydantic import BaseModel
 
 from .host import Comment, Host, Identified, PullRequest
-from .news import CommitNews, Status, link
+from .news import CommitNews, Status
 
 # GitHub allows 80 writes a minute and 500 an hour. One a second for the first 300, and then one in 20, is 480.
 _BURST, _QUICK_SECONDS, _SLOW_SECONDS = 300, 1.0, 20.0
@@ -67,7 +67,7 @@ class GitHub(Host):
     def set_status(self, news: CommitNews, state: str, description: str) -> None:
         sha = news.report.commit
         status = {"context": self.context, "state": state, "description": description}
-        self.wire.call("POST", f"{self._repo}/statuses/{sha}", json=status | {"target_url": link(self.project, sha)})
+        self.wire.call("POST", f"{self._repo}/statuses/{sha}", json=status | {"target_url": news.url})
 
     def open_pull(self, number: int) -> Iterator[PullRequest]:
         if (pull := self.wire.call("GET", f"{self._repo}/pulls/{number}").as_a(_Pull)).state == "open":

@@ -7,7 +7,7 @@ from urllib.parse import quote
 from pydantic import BaseModel
 
 from .host import Comment, Host, Identified, PullRequest
-from .news import CommitNews, Status, link
+from .news import CommitNews, Status
 from .wire import RefusedError
 
 _FIELD_LIMIT = 255
@@ -65,7 +65,7 @@ class GitLab(Host):
     def set_status(self, news: CommitNews, state: str, description: str) -> None:
         sha = news.report.commit
         status = {"name": self.context, "state": state, "description": description}
-        if (url := link(self.project, sha)) and len(url) <= _FIELD_LIMIT:
+        if (url := news.url) and len(url) <= _FIELD_LIMIT:
             status["target_url"] = url
         try:
             self.wire.call("POST", f"{self._repo}/statuses/{sha}", json=status)

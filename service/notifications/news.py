@@ -11,6 +11,7 @@ from ...core.errors import NotFoundError
 from ...core.report import Reason
 from ...core.words import SLOWDOWN, AlertState, Verdict, Word
 from .. import alerts, commits, reports
+from ..fleet import standing
 from ..graph import Graph
 from ..judging.verdicts import EXCUSED, STANDS
 from ..models import Case, Environment, Finding, Project, Run, Series, now
@@ -18,6 +19,8 @@ from ..models import Case, Environment, Finding, Project, Run, Series, now
 # How long after a commit's last upload more results are still expected.
 CONFIRMATION_WAIT = timedelta(minutes=15)
 SHARDS_WAIT = timedelta(hours=6)
+# How often to ask again whether a job of the fleet is still to be waited for.
+_JOB_WAIT = timedelta(minutes=5)
 _WAITS = {Reason.AWAITING_CONFIRMATION: CONFIRMATION_WAIT, Reason.AWAITING_SHARDS: SHARDS_WAIT}
 
 
@@ -38,6 +41,14 @@ class CommitNews:
     # When a pending status stops being so, even with no further result.
     until: datetime | None
     graph: Graph
+    # The job that has no results, and decides the status.
+    job: int | None = None
+
+    @property
+    def url(self) -> str | None:
+        if self.job and (base := link(self.report.project)):
+            return f"{base}/fleet/jobs/{self.job}"
+        return link(self.report.project, self.report.commit)
 
 
 @dataclass(frozen=True)
@@ -55,12 +66,23 @@ def link(project: str, sha: str | None = None) -> str | None:
 
 
 def of_commit(session: Session, project: Project, sha: str) -> CommitNews | None:
-    try:
-        shown = reports.of_commit(session, project, sha)
-    except NotFoundError:
-        return None
+    """No commit succeeds while a job of the fleet still owes it results, or has failed to bring them."""
     graph = commits.load_graph(session, project)
-    commit_id = graph.nodes[sha].id
+    unknown = report.Report(verdict=Verdict.INCONCLUSIVE, project=project.name, commit=sha, summary="")
+    shown = reports.of_commit(session, project, sha) if sha in graph.nodes else unknown
+    news = _of_results(session, project, shown, graph) if shown.environments else None
+    if news and news.status is not Status.SUCCESS:
+        return news
+    if job := standing.failed(session, project, sha, has_results=bool(news)):
+        return CommitNews(shown, Status.ERROR, f"Job {job.id} on {job.queue} failed: {job.reason}", None, graph, job.id)
+    lacks_baseline = any(each.reason is Reason.NO_BASELINE for each in shown.environments)
+    if news and (job := standing.awaited(session, project, graph.ancestors(sha) if lacks_baseline else {sha})):
+        return CommitNews(shown, Status.PENDING, f"Waiting: job {job.id} on {job.queue}.", now() + _JOB_WAIT, graph)
+    return news
+
+
+def _of_results(session: Session, project: Project, shown: report.Report, graph: Graph) -> CommitNews:
+    commit_id = graph.nodes[shown.commit].id
     uploaded = _last_upload(session, project, commit_id)
     reasons = {each.reason for each in shown.environments if each.verdict is Verdict.INCONCLUSIVE}
     reasons -= {None, Reason.NO_BASELINE}

@@ -59,6 +59,16 @@ def note_changes(
         session.execute(insert(Notice), new)
 
 
+def note_status(session: Session, project_id: int, sha: str) -> None:
+    """For a change in the commit's status that brought no results."""
+    from .host import Host
+    from .notifiers import NOTIFIERS
+
+    for channel in session.scalars(select(Channel).filter_by(project_id=project_id)).all():
+        if issubclass(NOTIFIERS[channel.kind], Host):
+            session.add(Notice(channel_id=channel.id, topic=Topic.VERDICT, subject=sha, state=NoticeState.PENDING))
+
+
 def backlog(session: Session) -> int:
     """The notices of all projects that are due or being retried. Those held on purpose do not count."""
     late = (Notice.due_at <= now()) | (Notice.attempts > 0)
