@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from sqlalchemy import ColumnElement, Select, or_, select
@@ -28,6 +29,8 @@ _ROUNDS = (6, 6, 8)
 _WIDEST = 3
 # A few cases tell whether a commit has the slowdown as well as hundreds.
 _WATCHED = 5
+# With no good commit known, each step goes back this many times the commits that are known to be bad.
+_STRIDE = 7
 
 
 def pending() -> Select[str, int]:
@@ -95,7 +98,7 @@ class FollowUp:
         alerted = select(Commit, Alert).join(Alert).where(Alert.project_id == self.project.id, Alert.state.in_(ACTIVE))
         kinds: dict[Commit, list[str]] = defaultdict(list)
         for commit, alert in self.session.execute(alerted.where(recent).order_by(Alert.id)):
-            if alert.body["unmeasured"]:
+            if alert.body["unmeasured"] or (commit.parents and not self._baseline(commit)):
                 kinds[commit].append(alert.kind)
         if not kinds:
             return
@@ -110,7 +113,27 @@ class FollowUp:
             # A slowdown may yet turn out to be noise.
             if any(job.state in UNFINISHED for job in self._confirmations(commit.sha)):
                 findings = [each for each in findings if each.kind != SLOWDOWN]
-            self._bisect(evidence, commit, findings)
+            if self._baseline(commit):
+                self._bisect(evidence, commit, findings)
+            elif findings and commit.sha in graph.mainline:
+                self._look_further_back(evidence, commit)
+
+    def _look_further_back(self, evidence: Evidence, commit: Commit) -> None:
+        """The oldest measured commit is blamed for every flag that it has, until an older one is measured."""
+        graph, origin = evidence.graph, self._origin(commit)
+        _, *older = graph.first_parents(commit.sha)
+        theirs = select(Job.commit, Job.state, Job.cause).filter_by(project_id=self.project.id, queue=origin.queue)
+        tried, on_line = set(evidence.attempted), set(older)
+        for sha, state, cause in self.session.execute(theirs.filter_by(purpose="", fork=False)).all():
+            if sha in on_line and (state in UNFINISHED or (state, cause) == (JobState.CANCELLED, Cause.BISECTION)):
+                return
+            if state != JobState.SUPERSEDED:
+                tried.add(sha)
+        # What is older than a commit that does not build is unlikely to build either.
+        if choices := list(takewhile(lambda sha: sha not in tried, older)):
+            furthest = len(choices) - 1 if choices == older else len(choices) // 2
+            step = choices[min(_STRIDE * len(graph.descendants(commit.sha)), furthest)]
+            self._add(origin, step, Cause.BISECTION, Priority.BISECTION, fork=False, branch=graph.branch(step))
 
     def _bisect(self, evidence: Evidence, commit: Commit, findings: list[report.Finding]) -> None:
         """Each step runs the whole suite, so that it is a sound baseline. Judging it moves or narrows the alert."""
@@ -146,6 +169,10 @@ class FollowUp:
                 fork=origin.fork and own,
                 watched=_timed(slowest)[:_WATCHED],
             )
+
+    def _baseline(self, commit: Commit) -> str | None:
+        judgement = self.session.get(Judgement, (commit.id, self.route.environment_id))
+        return judgement.comparison.get("baseline") if judgement else None
 
     @property
     def _pairing(self) -> str:

@@ -3,6 +3,7 @@
 from sqlalchemy.orm import Session
 
 from ...core.assignments import ChosenCase
+from ...core.compiled import is_kernel
 from ...core.errors import ConflictError
 from ...core.jobs import UNFINISHED, Cause
 from ...core.summary import new_flags
@@ -36,12 +37,16 @@ def _failed(session: Session, project: Project, job: Job) -> list[ChosenCase]:
         raise ConflictError(f"job {job.id} stored no checks to choose from; run it again whole")
     findings = reports.of_commit(session, project, job.commit).findings
     slow = {(each.environment, each.target, each.case) for each in findings if each.kind == SLOWDOWN}
+    # What a kernel takes is found by compiling it, and only a whole run does that.
+    spills = any(map(is_kernel, findings))
     failed = [
         ChosenCase(name=each.name, target=each.target, params=each.params, case=each.label, timed=bool(each.metrics))
         for run in (ingest.fetch(session, project, id) for id in job.runs)
         for each in run.results
-        if new_flags(each) or (run.environment.title, each.target, each.label) in slow
+        if not is_kernel(each) and (new_flags(each) or (run.environment.title, each.target, each.label) in slow)
     ]
     if not failed:
-        raise ConflictError(f"no case failed in job {job.id}")
+        raise ConflictError(
+            f"no case failed in job {job.id}" + "; for its kernels' spills, run it again whole" * spills
+        )
     return failed

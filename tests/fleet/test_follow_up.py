@@ -2,6 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from normwatch.core.compiled import COMPILED_KERNEL
 from normwatch.service.fleet import upkeep
 from support.histories import sha
 
@@ -112,3 +113,31 @@ def test_an_approval_covers_a_forks_confirmation_but_not_its_earlier_commits(lig
     assert desk.drain() == [[10], ["10 against 0"]]
     assert desk.alerts() == [("slowdown", first, [])]
     assert desk.report(sha(10))["pull_request"] is None
+
+
+@pytest.mark.parametrize(
+    ("states", "culprit"),
+    [([1] * 3 + ["nan"] * 37, 3), (["nan"] * 4, 0), (["unbuilt", "unbuilt", 1, "nan", "nan", "nan"], 3)],
+)
+def test_a_flag_older_than_every_measured_commit_is_followed_back_to_its_own(light_desk, states, culprit):
+    desk = light_desk
+    c = desk.line(states)
+    desk.push("0" * 40, c[-1])
+    assert len(desk.drain()) <= 9
+    assert desk.alerts() == [("nan", c[culprit], [])]
+
+
+def test_spills_are_bisected_without_pairs_and_are_no_case_to_run_again(desk, monkeypatch):
+    plain, c = desk.run, desk.line([1] * 5)
+
+    def with_a_kernel(work):
+        spills = {"value": 64 * (desk.number(work["commit"]) >= 2), "unit": "B", "exact": True}
+        kernel = {"name": COMPILED_KERNEL, "target": "t", "params": {"kernel": "k"}, "metrics": {"spill_bytes": spills}}
+        run = plain(work)
+        return run | {"results": [*run["results"], kernel]}
+
+    monkeypatch.setattr(desk, "run", with_a_kernel)
+    desk.push(c[0], c[4])
+    assert desk.drain() == [[4], [0], [2], [1]]
+    assert desk.alerts() == [("slowdown", c[2], [])]
+    assert "run it again whole" in desk.call("POST", "/jobs/3/retry", {"failed_only": True}, 409)["detail"]
