@@ -70,7 +70,8 @@ def restore(file: Annotated[Path, typer.Argument(help="A backup, or - for standa
 @app.command()
 def prune(
     samples_after: Annotated[
-        int, typer.Option(metavar="DAYS", min=0, max=_MAX_DAYS, help="Older runs keep each metric's value only.")
+        int,
+        typer.Option(metavar="DAYS", min=0, max=_MAX_DAYS, help="Older runs lose their samples, and jobs their logs."),
     ] = 90,
     branches_after: Annotated[
         int, typer.Option(metavar="DAYS", min=0, max=_MAX_DAYS, help="An unmerged branch with no newer run goes.")
@@ -81,7 +82,7 @@ def prune(
     project: Annotated[str | None, typer.Option(metavar="NAME", help="Default: every project.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would go, and change nothing.")] = False,
 ) -> None:
-    """Remove old raw samples and dead branches. Summaries and alerts stay."""
+    """Remove old raw samples, old job logs and dead branches. Summaries and alerts stay."""
     from ..service.maintenance import prune
 
     now = datetime.now(timezone.utc)
@@ -94,6 +95,7 @@ def prune(
         for name in names if project is None else [project]:
             pruned = prune.prune(database, name, policy)
             samples = f"{plural(pruned.samples, 'sample')} from {plural(pruned.runs_thinned, 'run')}"
+            samples += f", {plural(pruned.logs, 'job log')}" if pruned.logs else ""
             branches = f"{plural(pruned.runs_removed, 'run')} of dead branches"
             listed = f": {', '.join(pruned.branches)}" if pruned.branches else "."
             say(f"{name}: {'would remove' if dry_run else 'removed'} {samples}, and {branches}{listed}")

@@ -17,16 +17,17 @@ _FORGOTTEN_AFTER = timedelta(days=7)
 def note(session: Session, project: Project, beat: Heartbeat) -> None:
     """The project must be locked."""
     if not (worker := session.scalar(select(Worker).filter_by(project_id=project.id, key=beat.key))):
-        # A slot that starts again takes the place of its old self.
-        gone = (Worker.seen_at < now() - _FORGOTTEN_AFTER) | (
-            (Worker.name == beat.name) & (Worker.queue == beat.queue) & Worker.stopped
-        )
-        session.execute(delete(Worker).where(Worker.project_id == project.id, gone))
         worker = Worker(project_id=project.id, key=beat.key, name=beat.name, queue=beat.queue, model=beat.model)
     worker.seen_at = now()
     # Neither is ever taken back, so a heartbeat that arrives late cannot undo one.
     worker.problem, worker.stopped = worker.problem or beat.problem, bool(worker.stopped or beat.stopped)
     session.add(worker)
+    session.flush()
+    # A slot that starts again takes the place of its old self, even of one that was killed.
+    ended = Worker.stopped | (Worker.seen_at < now() - timedelta(seconds=settings.lease_seconds()))
+    replaced = (Worker.name == beat.name) & (Worker.queue == beat.queue) & (Worker.id < worker.id) & ended
+    gone = replaced | (Worker.seen_at < now() - _FORGOTTEN_AFTER)
+    session.execute(delete(Worker).where(Worker.project_id == project.id, gone))
 
 
 def state_of(worker: Worker, busy: bool = False) -> WorkerState:

@@ -1,4 +1,4 @@
-"""Removes what no verdict rests on: the samples of old runs, and the results of dead branches.
+"""Removes what no verdict rests on: the samples of old runs, the logs of old jobs, and the results of dead branches.
 
 Judging reads a run's packed columns, never its document, and it looks only at a commit's ancestors.
 """
@@ -16,7 +16,7 @@ from ...core.jobs import UNFINISHED
 from ...core.words import SLOWDOWN
 from .. import commits, packing, projects
 from ..database import Database
-from ..fleet.models import Job
+from ..fleet.models import Attempt, Job
 from ..graph import Graph
 from ..models import Alert, Commit, Finding, Judgement, Project, Run, among
 from .models import PrunedRun
@@ -42,6 +42,7 @@ class Pruned:
     runs_removed: int
     runs_thinned: int = 0
     samples: int = 0
+    logs: int = 0
 
 
 def project_names(database: Database) -> list[str]:
@@ -59,8 +60,13 @@ def prune(database: Database, name: str, policy: Policy) -> Pruned:
         doomed = among(Run.commit_id, dead)
         removed = session.scalar(select(func.count()).where(Run.project_id == project.id, doomed)) or 0
         pruned = Pruned(sorted(set(filter(None, dead.values()))), removed)
+        ended = select(Job.id).where(Job.project_id == project.id, Job.ended_at < policy.samples_before)
+        logged = Attempt.job_id.in_(ended), Attempt.log != ""
+        pruned.logs = session.scalar(select(func.count()).where(*logged)) or 0
+        if not policy.dry_run:
+            session.execute(update(Attempt).where(*logged).values(log=""))
         if dead and not policy.dry_run:
-            _remove(session, list(dead))
+            _remove(session, project, list(dead))
         # A confirmation's samples are the values of its rounds, which are summaries already.
         old = Run.project_id == project.id, Run.created_at < policy.samples_before, Run.paired_with.is_(None)
         ids = session.scalars(select(Run.id).where(*old, ~doomed, _NOT_YET_PRUNED).order_by(Run.id)).all()
@@ -108,7 +114,11 @@ def _dead_commits(session: Session, project: Project, graph: Graph, policy: Poli
     return set(graph.nodes) - kept
 
 
-def _remove(session: Session, commit_ids: list[int]) -> None:
+def _remove(session: Session, project: Project, commit_ids: list[int]) -> None:
+    # A job that is done would keep its commit from being measured again, should the branch come back.
+    jobs = Job.project_id == project.id, Job.commit.in_(select(Commit.sha).where(among(Commit.id, commit_ids)))
+    session.execute(delete(Attempt).where(Attempt.job_id.in_(select(Job.id).where(*jobs))))
+    session.execute(delete(Job).where(*jobs))
     _remember(session, among(Run.commit_id, commit_ids))
     for column in (Finding.commit_id, Judgement.commit_id, Run.commit_id, Commit.id):
         session.execute(

@@ -7,6 +7,7 @@ from sqlalchemy import event, update
 from normwatch.core.words import Scope
 from normwatch.service.fleet import upkeep
 from normwatch.service.fleet.models import Attempt, Job, Worker
+from normwatch.service.maintenance.prune import Policy, prune
 from normwatch.service.models import now
 from support.api import bearer
 from support.fleet import Desk
@@ -200,3 +201,28 @@ def test_bad_input_is_named(desk):
         desk.end({"attempt": id}, "failed", 404)
     desk.call("GET", "/jobs?commit=%00", status=422)
     desk.call("PATCH", "/fleet/settings", {"config": "../x.toml"}, 422, desk.admin)
+
+
+def test_a_killed_worker_that_starts_again_is_listed_once(light_desk):
+    desk = light_desk
+    desk.beat("old", name="w"), desk.beat("gone"), desk.beat("new", name="w")
+    assert len(desk.workers()) == 3
+    with desk.database.writing() as session:
+        session.execute(update(Worker).values(seen_at=now() - timedelta(hours=1)))
+    desk.beat("new", name="w")
+    assert [(each["name"], each["state"]) for each in desk.workers()] == [("gone", "silent"), ("w", "idle")]
+
+
+def test_pruning_removes_old_logs_and_lets_a_dead_branch_be_measured_again(desk):
+    desk.line([1])
+    [tip] = desk.line([1], 10, parent=0)
+    desk.push("0" * 40, tip, "topic")
+    desk.measure(desk.claim())
+    baseline = desk.claim()
+    desk.end(baseline, "measured", runs=[desk.run(baseline["work"])], log="built")
+    for before, dry_run, logs, left in [(-1, False, 0, "built"), (1, True, 1, "built"), (1, False, 1, "")]:
+        policy = Policy(*[now() + timedelta(days=before)] * 2, dry_run=dry_run)
+        assert (prune(desk.database, "p", policy).logs, desk.job(2)["attempts"][0]["log"]) == (logs, left)
+    desk.pull_request(tip, "reopened")
+    assert desk.drain() == [[10]]
+    assert desk.report(tip)["verdict"] == "pass"
