@@ -1,6 +1,7 @@
 import re
+import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,12 +12,15 @@ from .fleet import Queue, job_line, open_fleet, validated
 from .options import Format
 from .output import say
 
+if TYPE_CHECKING:
+    from ..core.jobs import Fleet
+
 
 def enqueue(
     project: options.Project = None,
     commits: Annotated[
         str | None,
-        typer.Option(metavar="RANGE", help="As for git rev-list. Outside a clone, full hashes. Default: HEAD alone."),
+        typer.Option(metavar="RANGE", help="As for git rev-list. Default: HEAD alone."),
     ] = None,
     queue: Queue = "default",
     branch: Annotated[str | None, typer.Option(metavar="NAME", help="Default: what the repository says.")] = None,
@@ -28,7 +32,8 @@ def enqueue(
     """Queue commits for the fleet's workers, oldest first. They must be pushed to the project's repository."""
     from ..core.jobs import MAX_COMMITS, Enqueued, JobRequest
 
-    shas, fleet = _commits(commits), open_fleet(project)
+    fleet = open_fleet(project)
+    shas = _commits(commits, fleet)
     whole = Enqueued(jobs=[], merged=0)
     for start in range(0, len(shas), MAX_COMMITS):
         some = shas[start : start + MAX_COMMITS]
@@ -44,13 +49,18 @@ def enqueue(
         say(f"No worker is in service there; start one with `normwatch worker --queue {queue}`.")
 
 
-def _commits(revisions: str | None) -> list[str]:
-    from ..core.git import Repository
+def _commits(revisions: str | None, fleet: "Fleet") -> list[str]:
+    """Outside a clone, full hashes stand for themselves, and a range is looked up in the project's repository."""
+    from ..core.git import Repository, git
 
     try:
         repository = Repository.around(Path.cwd())
     except InputError:
         if revisions and re.fullmatch(r"([0-9a-fA-F]{40}|[0-9a-fA-F]{64})(\s+[0-9a-fA-F]{40,64})*", revisions.strip()):
             return revisions.split()
-        raise InputError("run this in a clone of the project's repository, or give --commits full hashes") from None
+        if not (revisions and (url := fleet.settings().repo)):
+            raise InputError("run this in a clone of the project's repository, or give --commits full hashes") from None
+        with tempfile.TemporaryDirectory(prefix="normwatch-") as folder:
+            git(Path(folder), "clone", "--quiet", "--bare", "--shared", "--filter=tree:0", "--", url, ".")
+            return Repository(Path(folder)).commits(revisions)
     return repository.commits(revisions) if revisions else [repository.resolve("HEAD")]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from .assignments import Claim, Heartbeat, Orders, Outcome, Receipt
 from .client import Client
-from .jobs import Enqueued, Job, JobHistory, JobRequest, JobState, Overview, Retry
+from .jobs import Enqueued, Job, JobHistory, JobRequest, JobState, Overview, Retry, Settings
 from .page import Page
 
 # A connection that hangs must leave time for another heartbeat before the lease ends.
@@ -33,6 +33,9 @@ class FleetClient(Client):
 
     def overview(self) -> Overview:
         return self.call("GET", "/fleet", Overview)
+
+    def settings(self) -> Settings:
+        return self.call("GET", "/fleet/settings", Settings)
 
     # A worker decides for itself when to try these again.
 

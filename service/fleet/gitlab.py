@@ -4,6 +4,7 @@ import base64
 import hmac
 import time
 from collections.abc import Mapping
+from typing import Literal
 
 from pydantic import BaseModel
 
@@ -32,7 +33,7 @@ class _Proposal(BaseModel):
     source_project_id: int | None = None
     target_project_id: int | None = None
     last_commit: _Commit | None = None
-    oldrev: Sha | None = None
+    oldrev: Sha | Literal[""] | None = None
 
 
 class _MergeRequest(BaseModel):
@@ -69,4 +70,4 @@ def read(headers: Mapping[str, str], body: bytes) -> Push | None:
         return None
     fork = change.source_project_id is None or change.source_project_id != change.target_project_id
     ref = f"refs/merge-requests/{change.iid}/head"
-    return Push.of_pull_request(change.iid, ref, change.source_branch, commit, change.oldrev, fork)
+    return Push.of_pull_request(change.iid, ref, change.source_branch, commit, change.oldrev or None, fork)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from sqlalchemy.orm import Session
 
-from ...core.jobs import Enqueued, Job, JobHistory, JobRequest, JobState, Overview, Retry
+from ...core.jobs import Enqueued, Job, JobHistory, JobRequest, JobState, Overview, Retry, Settings
 from .. import projects
 from ..database import Database
 from ..models import Project
-from . import jobs, retries, views
+from . import jobs, retries, settings, views
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,10 @@ class LocalFleet:
     def overview(self) -> Overview:
         with self.database.reading() as session:
             return views.overview(session, projects.get(session, self.project))
+
+    def settings(self) -> Settings:
+        with self.database.reading() as session:
+            return settings.shown(session, projects.get(session, self.project))
 
     @contextmanager
     def _locked(self) -> Iterator[tuple[Session, Project]]:

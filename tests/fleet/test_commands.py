@@ -32,7 +32,8 @@ def test_commits_are_queued_listed_cancelled_and_run_again(light_desk, tmp_path,
         assert "Queued 2 commits on q.\nNo worker is in service" in said
         assert "Queued 0 commits on q; 1 had a job already" in run("enqueue", *own, "--queue", "q")
         monkeypatch.chdir(tmp_path)
-        assert run("enqueue", *own, "--commits", "main").startswith("2: run this in a clone")
+        assert run("enqueue", *own).startswith("2: run this in a clone")
+        assert "2 had a job already" in run("enqueue", *own, "--commits", "main~2..main", "--queue", "q")
         assert "#3 queued" in run("enqueue", *own, "--commits", shas[0])
         assert [job["commit"] for job in json.loads(run("jobs", *own, "--queue", "q", "--format", "json"))] == shas[
             :0:-1

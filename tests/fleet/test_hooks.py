@@ -124,6 +124,7 @@ def test_each_commit_of_a_fork_waits_for_an_admin(desk):
         ({"source_project_id": 2}, ["held"]),
         ({"source_project_id": None, "target_project_id": None}, ["held"]),
         ({"action": "update"}, []),
+        ({"action": "update", "oldrev": ""}, []),
         ({"action": "update", "oldrev": sha(0)}, ["queued"]),
         ({"action": "merge"}, []),
     ],
