@@ -44,7 +44,7 @@ def alerts_page(
         viewer,
         "alerts.html",
         sheet=Sheet(listed, page, start, counts[state]),
-        places=places_of(view, listed),
+        places=places_of(view, (each.id for each in listed)),
         counts=counts,
         kinds=FINDING_KINDS,
         query={"state": state, "kind": kind, "commit": commit},

@@ -44,14 +44,17 @@ def case_page(
     chosen = view.environment(environment, view.resolve(commit) if commit else None)
     sha = view.resolve(commit, chosen.id) if commit else view.tip(chosen.id) or ""
     line = view.line_through(chosen.id, sha) or view.line(chosen.id, view.tip(chosen.id))
-    window = window_of(line, commits, view.resolve(until) if until else None, sha)
+    window = window_of(line, commits, view.resolve(until, chosen.id) if until else None, sha)
     baseline = view.baseline(chosen.id, sha)
     points = case_history.points_of(view, chosen.id, case.id, window.shas)
     now, *earlier = case_history.points_of(view, chosen.id, case.id, [sha, *filter(None, [baseline])])
     findings = case_history.findings_of(view, chosen.id, case.id, line)
 
     keys = {each: view.catalogue.series[each] for point in (now, *points) for each in point.values}
-    order = sorted(keys, key=lambda each: (each not in now.values, main_first(keys[each])))
+    past = view.graph.ancestors(sha)
+    standing = [each for each in findings if each.introduced_by in past and each.fixed_by not in past]
+    worse = {each.metric for each in standing}
+    order = sorted(keys, key=lambda id: (id not in now.values, keys[id].metric not in worse, main_first(keys[id])))
     series = series if series in keys else next(iter(order), None)
     key = keys[series] if series else None
     slowdowns = [f.introduced_by or "" for f in findings if key and f.kind == SLOWDOWN and f.metric == key.metric]
@@ -74,8 +77,6 @@ def case_page(
         steps = ((at, each.step, each.loss, each.drift) for at, own in traces for each in own)
         return rendering.download("trace", "commit step loss drift", steps)
 
-    past = view.graph.ancestors(sha)
-    standing = [each for each in findings if each.introduced_by in past and each.fixed_by not in past]
     origin = standing[0].introduced_by if standing else None
     kinds = [each.kind for each in standing if each.introduced_by == origin]
     listed = alerts.listed(viewer.session, viewer.project, kinds=kinds, commit=origin) if origin else []
@@ -95,6 +96,7 @@ def case_page(
         baseline=baseline,
         key=key,
         caution=caution,
+        exact={each.metric for each in keys.values() if each.exact},
         series=series,
         metrics=[(each, ", ".join(filter(None, (keys[each].metric, keys[each].method)))) for each in order[:100]],
         value=value,
@@ -102,7 +104,7 @@ def case_page(
         findings=findings,
         standing=standing,
         alerts=listed,
-        places=places_of(view, listed),
+        places=places_of(view, (each.id for each in listed)),
         origins=view.describe({each.introduced_by or "" for each in findings}, chosen.id),
         repro=_repro(case, now.flags, sha, chosen),
         window=window,

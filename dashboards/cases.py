@@ -9,7 +9,7 @@ from fastapi import APIRouter, Response
 
 from ..service.views.cases import matcher
 from ..service.views.project import ProjectView
-from ..service.views.snapshot import CaseResult, Status, main_first, snapshot
+from ..service.views.snapshot import CaseResult, Status, main_first, size_of, snapshot
 from . import rendering
 from .access import PREFIX, Viewer
 from .commits import cases_table
@@ -20,7 +20,7 @@ _SORTS: dict[str, Callable[[CaseResult], Any]] = {
     "case": lambda each: each.case.order,
     "outcome": lambda each: list(Status).index(each.status),
     "score": lambda each: each.score,
-    "value": lambda each: each.values[min(each.values, key=main_first)] if each.values else None,
+    "value": lambda each: size_of(key := min(each.values, key=main_first), each.values[key]) if each.values else None,
 }
 
 router = APIRouter(include_in_schema=False)

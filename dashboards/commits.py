@@ -35,11 +35,11 @@ def commit_page(
 ) -> Response:
     view = ProjectView(viewer.session, viewer.project)
     sha = view.resolve(sha)
-    report = reports.of_commit(viewer.session, viewer.project, sha)
     if sha not in view.verdicts[None]:
-        return _unmeasured(viewer, view, report)
+        return _unmeasured(viewer, view, reports.of_commit(viewer.session, viewer.project, sha))
     chosen = view.environments[environment] if environment and sha in view.verdicts.get(environment, ()) else None
     chosen = chosen or view.deciding_environment(sha)
+    report = reports.of_commit(viewer.session, viewer.project, sha, view.evidence(chosen.id))
     known = {(each.device, each.backend): each for each in view.environments.values()}
     judged = {known[each.environment.device, each.environment.backend]: each for each in report.environments}
     comparison = judged[chosen]
@@ -57,16 +57,15 @@ def commit_page(
     if download == "changes":
         return _changes_table(matching, before, chosen)
 
-    ids = {case.key: id for id, case in view.cases.items()}
-
     def id_of(name: shown.CaseName) -> int:
-        return ids.get((name.target, name.case), 0)
+        return view.case_ids.get((name.target, name.case), 0)
 
     by_metric = {series.metric: series for each in results.values() for series in each.values}
     metrics = [series.metric for series in sorted(by_metric.values(), key=main_first)]
-    metric = metric if metric in metrics else next(iter(metrics), "")
     flags = [each for each in findings if each.kind != SLOWDOWN]
     slowdowns = [each for each in findings if each.kind == SLOWDOWN]
+    worse = {each.metric for each in slowdowns}
+    metric = metric if metric in metrics else min(metrics, key=lambda each: each not in worse, default="")
     new = set(map(id_of, flags))
     accounted = new | {id_of(each) for each in excused if each.kind != SLOWDOWN}
     passing = [each.case for each in results.values() if each.status is Status.PASSED]
@@ -85,7 +84,7 @@ def commit_page(
         tabs=judged.items(),
         comparison=comparison,
         alerts=listed,
-        places=places_of(view, listed),
+        places=places_of(view, (each.id for each in listed)),
         # For another tool's results, the command would only print what this page shows.
         reproduction="" if commands and commands[0].startswith("normwatch report") else " && ".join(commands),
         failures=by_kind(flags),
@@ -99,6 +98,7 @@ def commit_page(
         link=partial(case_address, viewer.project.name, sha=sha, environment=chosen.id),
         q=q,
         metric=metric,
+        exact={name for name, series in by_metric.items() if series.exact},
         metrics=metrics[:100],
         correctness=heat_maps.of_correctness(matching, new),
         change=heat_maps.of_change(matching, before, metric, {id_of(f): f for f in slowdowns if f.metric == metric}),

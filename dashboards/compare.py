@@ -9,7 +9,7 @@ from ..service.views import comparing
 from ..service.views.cases import matcher
 from ..service.views.comparing import Pair, Side
 from ..service.views.project import ProjectView
-from ..service.views.snapshot import Status
+from ..service.views.snapshot import Status, size_of
 from . import rendering
 from .access import PREFIX, Viewer
 from .figures import widths
@@ -20,8 +20,8 @@ _ROWS, _SUGGESTIONS, _KERNELS = 100, 30, 300
 _NOTABLE = 1.05
 _SORTS: dict[str, Callable[[Pair], Any]] = {
     "case": lambda each: each.case.order,
-    "a": lambda each: each.a_value,
-    "b": lambda each: each.b_value,
+    "a": lambda each: None if each.a_value is None else each.series and size_of(each.series, each.a_value),
+    "b": lambda each: None if each.b_value is None else each.series and size_of(each.series, each.b_value),
     "change": lambda each: each.worsening,
     "outcome": lambda each: (
         not each.outcomes_differ,

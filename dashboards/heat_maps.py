@@ -3,15 +3,16 @@
 import math
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
+from html import escape
 
 from ..core.case import parse_shape
 from ..core.report import Finding
 from ..core.words import DType
 from ..service.catalogue import SeriesKey
 from ..service.views.cases import CaseInfo
-from ..service.views.snapshot import CaseResult, Status, ratio_of
+from ..service.views.snapshot import CaseResult, Status, ratio_of, worsening_of
 from .units import change, scaled
 
 # They keep a page under 1 MB. The worst cells are the ones kept.
@@ -49,8 +50,16 @@ class HeatMap:
         size = math.ceil(len(self.shapes) / math.ceil(len(self.shapes) / most))
         return [self.shapes[start : start + size] for start in range(0, len(self.shapes), size)]
 
-    def row(self, dtype: str, shapes: Iterable[str]) -> list[Cell | None]:
-        return [self.cells.get((shape, dtype)) for shape in shapes]
+    def row(self, dtype: str, shapes: Iterable[str], link: Callable[[int], str]) -> str:
+        """As HTML. The template would take several times as long over thousands of cells."""
+        anchors = (
+            f'<a class="{cell.style}" href="{escape(link(cell.case.id))}" title="{escape(cell.title)}">'
+            f"{escape(cell.text)}</a>"
+            if (cell := self.cells.get((shape, dtype)))
+            else ""
+            for shape in shapes
+        )
+        return f"<td>{'</td><td>'.join(anchors)}</td>"
 
 
 @dataclass(frozen=True)
@@ -87,7 +96,7 @@ def of_change(
             return Cell(case, 3, "none", "new", f"{now}, with no baseline")
         title = f"{scaled(before, series.unit)} to {now}"
         ratio = ratio_of(before, value)
-        worse = (-1 if series.higher_is_better else 1) * math.log(ratio or 1)
+        worse = math.log(worsening_of(before, value, series))
         text = change(ratio) if ratio else now
         if case.id in slower:
             return Cell(case, -1 - abs(worse), "new", f"✕ {text}", f"slowdown, {title}")

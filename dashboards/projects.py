@@ -48,7 +48,7 @@ def project_page(
         raise NotFoundError(f'the branch "{branch[:200]}" has no results')
     chosen = view.environment(environment, view.tip(None, branch) if branch else None)
     line = view.line(chosen.id, view.tip(chosen.id, branch))
-    window = window_of(line, commits, view.resolve(until) if until else None)
+    window = window_of(line, commits, view.resolve(until, chosen.id) if until else None)
     rows = overview.commit_rows(view, chosen.id, window.shas)
     if download:
         return _download(rows, chosen)
@@ -61,7 +61,7 @@ def project_page(
         health=health,
         doubt=reports.of_commit(viewer.session, viewer.project, tip.sha).summary if is_in_doubt else None,
         alerts=active,
-        places=places_of(view, active),
+        places=places_of(view, (each.id for each in active)),
         environment=chosen,
         environments=view.environments.values(),
         default_branch=viewer.project.default_branch,

@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 
 from ..core import report as shown
 from ..core import run as document
+from ..core.compiled import EVERY_KERNEL, is_kernel
 from ..core.report import Reason
 from ..core.report_text import short
 from ..core.text import plural
@@ -23,7 +24,8 @@ from .judging.verdicts import EXCUSED, STANDS
 from .models import Commit, Environment, Finding, Judgement, Project, Run
 
 
-def of_commit(session: Session, project: Project, sha: str) -> shown.Report:
+def of_commit(session: Session, project: Project, sha: str, within: Evidence | None = None) -> shown.Report:
+    """`within` is for a page about one environment. What it has read is used again, and `shared` is of it alone."""
     commit = commits.get(session, project, sha)
     judged = _judgements(session, commit)
     environments = [_environment_report(session, judgement, environment) for judgement, environment in judged]
@@ -36,14 +38,17 @@ def of_commit(session: Session, project: Project, sha: str) -> shown.Report:
     excused: list[shown.Finding] = []
     shared = {}
     if rows:
-        graph, catalogue = commits.load_graph(session, project), Catalogue(session, project)
+        graph = within.graph if within else commits.load_graph(session, project)
+        catalogue = Catalogue(session, project)
+        evidence = [within] if within else [Evidence(session, id, graph, catalogue) for id in titles]
+        described = {each.environment_id for each in evidence}
         by_kind: dict[str, list[Finding]] = defaultdict(list)
         for row, is_excused in rows:
             links = {"introduced_by": graph.shas[row.origin_id], "fixed_by": graph.shas.get(row.fixed_by_id or 0)}
             finding = shown.Finding.model_validate(row.body | links | {"environment": titles[row.environment_id]})
             (excused if is_excused else findings).append(finding)
-            by_kind[row.kind] += [] if is_excused else [row]
-        evidence = [Evidence(session, id, graph, catalogue) for id in titles]
+            if not is_excused and row.environment_id in described:
+                by_kind[row.kind].append(row)
         shared = {
             kind: describe_cases(evidence, commit.sha, group) for kind in FINDING_KINDS if (group := by_kind[kind])
         }
@@ -125,6 +130,15 @@ def _worst_first(finding: shown.Finding) -> tuple[object, ...]:
     )
 
 
+def _affected(findings: Sequence[shown.Finding]) -> str:
+    """Such as "2 cases and 1 kernel". The worst of all kernels counts only where it stands for a new one."""
+    cases = {(each.target, each.case) for each in findings if not is_kernel(each)}
+    kernels = {(each.target, each.params.get("kernel")) for each in findings if is_kernel(each)}
+    named = [name for _, name in kernels if name != EVERY_KERNEL]
+    counts = {"case": len(cases), "kernel": len(named or kernels)}
+    return " and ".join(plural(count, noun) for noun, count in counts.items() if count) or "0 cases"
+
+
 def _summary(
     verdict: Verdict, findings: Sequence[shown.Finding], environments: Sequence[shown.EnvironmentReport]
 ) -> str:
@@ -134,7 +148,7 @@ def _summary(
     baseline = short(deciding.baseline or "")
     if verdict is Verdict.FAIL:
         kinds = ", ".join(kind for kind in FINDING_KINDS if any(finding.kind == kind for finding in findings))
-        cases = plural(len({(finding.target, finding.case) for finding in findings}), "case")
+        cases = _affected(findings)
         return (
             f"{cases} got worse since {baseline}: {kinds}."
             if baseline

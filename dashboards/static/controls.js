@@ -42,7 +42,7 @@ for (const select of all("form[data-instant] select")) {
 }
 
 for (const form of all("form.triage")) {
-  const boxes = all("input[name=alert]", form);
+  const boxes = all("input[name=alert]:enabled", form);
   const every = form.querySelector("[data-every]");
   const update = () => {
     const count = boxes.filter((box) => box.checked).length;

@@ -1,14 +1,13 @@
 """Where each alert's findings are, and how many alerts there are in each state."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import and_, func, select
 
-from ...core import report
 from ..judging.verdicts import STANDS
-from ..models import Alert, Commit, Finding, among
+from ..models import Alert, Commit, Finding, Series, among
 from .project import EnvironmentInfo, ProjectView
 
 
@@ -17,20 +16,24 @@ class Place:
     environment: EnvironmentInfo
     # The first of the affected cases.
     case_id: int
+    # Whether something was timed in the emulator. An exact metric, such as a kernel's spills, was not.
+    emulated: bool
 
 
-def places_of(view: ProjectView, alerts: Sequence[report.Alert]) -> dict[int, list[Place]]:
+def places_of(view: ProjectView, alert_ids: Iterable[int]) -> dict[int, list[Place]]:
     """By alert id."""
     query = (
-        select(Alert.id, Finding.environment_id, func.min(Finding.case_id))
+        select(Alert.id, Finding.environment_id, func.min(Finding.case_id), func.count(Series.id))
         .join(Finding, and_(Finding.commit_id == Alert.commit_id, Finding.kind == Alert.kind))
-        .where(among(Alert.id, (alert.id for alert in alerts)), Finding.origin_id == Finding.commit_id, STANDS)
+        .outerjoin(Series, and_(Series.id == Finding.series_id, ~Series.exact))
+        .where(among(Alert.id, alert_ids), Finding.origin_id == Finding.commit_id, STANDS)
         .group_by(Alert.id, Finding.environment_id)
         .order_by(Finding.environment_id)
     )
     found, environments = defaultdict(list), view.environments
-    for id, environment_id, case_id in view.session.execute(query):
-        found[id].append(Place(environments[environment_id], case_id))
+    for id, environment_id, case_id, timed in view.session.execute(query):
+        environment = environments[environment_id]
+        found[id].append(Place(environment, case_id, bool(timed) and environment.backend == "emulated"))
     return found
 
 

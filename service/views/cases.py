@@ -42,7 +42,7 @@ class CaseInfo:
 
 def load_cases(session: Session, project: Project) -> dict[int, CaseInfo]:
     query = select(Case.id, Case.target, Case.name, Case.params).where(Case.project_id == project.id)
-    return {id: CaseInfo(id, target, name, params) for id, target, name, params in session.execute(query)}
+    return {id: CaseInfo(id, target, name, params) for id, target, name, params in session.execute(query).all()}
 
 
 def matcher(search: str) -> Callable[[CaseInfo], bool]:

@@ -8,7 +8,7 @@ from ..catalogue import SeriesKey
 from .cases import CaseInfo
 from .documents import Traffic, traffic
 from .project import CommitInfo, EnvironmentInfo, ProjectView
-from .snapshot import CaseResult, main_first, ratio_of, snapshot
+from .snapshot import CaseResult, main_first, ratio_of, snapshot, worsening_of
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,10 @@ class Pair:
 
     @property
     def worsening(self) -> float | None:
-        """Above 1 where B is worse, whichever way the metric runs."""
-        ratio = self.ratio
-        return 1 / ratio if ratio and self.series and self.series.higher_is_better else ratio
+        """Above 1 where B is worse."""
+        if not self.series or self.a_value is None or self.b_value is None:
+            return None
+        return worsening_of(self.a_value, self.b_value, self.series)
 
     @property
     def outcomes_differ(self) -> bool:

@@ -8,8 +8,8 @@ from sqlalchemy.orm import Session
 
 from ...core.words import SLOWDOWN, Verdict
 from ..alerts import ACTIVE
-from ..judging.verdicts import STANDS
-from ..models import Alert, Finding, Project, among
+from ..models import Alert, Project, among
+from .alert_places import places_of
 from .project import CommitInfo, ProjectView
 
 _RECENT = 30
@@ -53,24 +53,20 @@ def health_of(view: ProjectView) -> Health | None:
         return None
     graph, line = view.graph, view.line(None, tip)
     query = (
-        select(Alert.commit_id, Alert.kind, Alert.body["summary"].as_string())
+        select(Alert.commit_id, Alert.id, Alert.kind, Alert.body["summary"].as_string())
         .where(Alert.project_id == view.project.id, Alert.state.in_(ACTIVE))
         .order_by(Alert.severity.desc(), Alert.id.desc())
     )
-    active = [(graph.shas[id], kind, summary) for id, kind, summary in view.session.execute(query)]
+    active = [(graph.shas[at], id, kind, summary) for at, id, kind, summary in view.session.execute(query)]
     inherited = graph.ancestors(tip) | graph.mainline
     own = [each for each in active if each[0] in inherited]
-    described = view.describe([*line[-_RECENT:], *(sha for sha, _, _ in own[:1])], None)
+    described = view.describe([*line[-_RECENT:], *(each[0] for each in own[:1])], None)
     worst = None
     if own:
-        sha, kind, summary = own[0]
-        emulated = (id for id, each in view.environments.items() if each.backend == "emulated")
-        slow = select(Finding.id).filter_by(commit_id=graph.nodes[sha].id, kind=SLOWDOWN).where(STANDS)
-        is_emulated = kind == SLOWDOWN and view.session.scalar(
-            slow.where(among(Finding.environment_id, emulated)).limit(1)
-        )
+        sha, id, kind, summary = own[0]
+        emulated = kind == SLOWDOWN and any(place.emulated for place in places_of(view, [id])[id])
         followers = len(graph.descendants(sha).intersection(line) - {sha})
-        worst = Culprit(kind, summary, described[sha], followers, bool(is_emulated))
+        worst = Culprit(kind, summary, described[sha], followers, emulated)
     verdict = Verdict.FAIL if own else view.verdicts[None][tip]
     recent = [described[sha] for sha in line[-_RECENT:]]
     return Health(view.project.name, verdict, recent, len(own), worst, len(active) - len(own))

@@ -71,6 +71,11 @@ class ProjectView:
         return load_cases(self.session, self.project)
 
     @cached_property
+    def case_ids(self) -> dict[tuple[str | None, str], int]:
+        """By a case's key."""
+        return {case.key: id for id, case in self.cases.items()}
+
+    @cached_property
     def environments(self) -> dict[int, EnvironmentInfo]:
         """Those that have results, which pruning can take away."""
         judged = exists().where(Judgement.environment_id == Environment.id)
@@ -83,10 +88,11 @@ class ProjectView:
         found: dict[int | None, dict[str, Verdict]] = {id: {} for id in (None, *self.environments)}
         query = select(Judgement.environment_id, Judgement.commit_id, Judgement.verdict)
         rows = self.session.execute(query.where(among(Judgement.environment_id, self.environments))).all()
+        shas = self.graph.shas
         for verdict in reversed(Verdict):
-            for environment_id, commit_id, _ in (row for row in rows if row[2] == verdict):
-                sha = self.graph.shas[commit_id]
-                found[None][sha] = found[environment_id][sha] = verdict
+            for environment_id, commit_id, stored in rows:
+                if stored == verdict:
+                    found[None][shas[commit_id]] = found[environment_id][shas[commit_id]] = verdict
         return found
 
     def evidence(self, environment_id: int) -> Evidence:
@@ -116,8 +122,8 @@ class ProjectView:
         return next(each for each in usual + others if self.verdicts[each.id].get(sha) is self.verdicts[None][sha])
 
     def resolve(self, name: str, environment_id: int | None = None) -> str:
-        """A branch stands for its newest measured commit. A hash can be cut short."""
-        if tip := self.tip(environment_id, name):
+        """A branch stands for its newest measured commit, in this environment if it has one. A hash can be short."""
+        if tip := self.tip(environment_id, name) or self.tip(None, name):
             return tip
         try:
             return commits.get(self.session, self.project, name).sha

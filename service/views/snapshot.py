@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ...core.compiled import COMPILED_KERNEL
 from ...core.run import FlagRecord
@@ -24,8 +24,7 @@ class Status(Word):
     COMPILED = "compiled"
 
 
-@dataclass(frozen=True)
-class CaseResult:
+class CaseResult(NamedTuple):
     case: CaseInfo
     status: Status
     # Most severe first.
@@ -96,3 +95,16 @@ def ratio_of(before: float | None, after: float | None) -> float | None:
     if before is None or after is None or before <= 0 or after <= 0:
         return 1.0 if before == after == 0 else None
     return min(max(after / before, 1e-300), 1e300)
+
+
+def worsening_of(before: float, after: float, series: SeriesKey) -> float:
+    """Above 1 where it got worse, whichever way the metric runs. A step from or to zero, as of spills, is immense."""
+    if not (ratio := ratio_of(before, after)):
+        ratio = 1 + min(abs(after - before) / abs(before), 1e300) if before < 0 else 1e300
+        ratio = ratio if after > before else 1 / ratio
+    return 1 / ratio if series.higher_is_better else ratio
+
+
+def size_of(series: SeriesKey, value: float) -> tuple[bool, str, float]:
+    """Orders values within their unit, with times as the largest."""
+    return series.unit == "s", series.unit, value

@@ -112,8 +112,10 @@ def test_users_text_stays_text_in_pages_and_charts(browser, red):
     def run(commit, parents, **more):
         flags = [NAN | dict.fromkeys(("tensor", "detail", "got"), MARKUP)] * bool(parents)
         shaped = case("x/forward/2x8/float32", 1, target=MARKUP, name=MARKUP, flags=flags)
+        # It becomes the title of a heat map's cell.
+        quoted = {"name": "y", "params": {"shape": '"><img src=x>'}}
         other = {"name": MARKUP, "metrics": {MARKUP: {"unit": MARKUP[:50], "samples": [1, 2]}}}
-        fields = {"device": MARKUP, "versions": {MARKUP[:20]: str(commit)}, "results": [shaped, other]}
+        fields = {"device": MARKUP, "versions": {MARKUP[:20]: str(commit)}, "results": [shaped, other, quoted]}
         return document(commit, parents, **fields, **more)
 
     history = History(red, "q").send(run(0, []), run(MARKUP, [0], build={"ok": False, "log": MARKUP}))

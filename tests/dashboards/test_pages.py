@@ -27,6 +27,7 @@ from support.pages import (
     SLOW,
     SLOWED,
     TRAINED,
+    app_for,
     case,
     case_path,
     emulated,
@@ -40,14 +41,14 @@ from support.pages import (
 
 
 def reader(database, project="p"):
-    return TestClient(create_app(database), headers=bearer(database, project))
+    return TestClient(app_for(database), headers=bearer(database, project))
 
 
 @pytest.fixture(scope="module")
 def site(red_file, tmp_path_factory):
     """For tests that change nothing."""
     with closing(Database(f"sqlite:///{shutil.copy(red_file, tmp_path_factory.mktemp('site'))}")) as database:
-        client = reader(database)
+        client = TestClient(create_app(database), headers=bearer(database))
         client.case = lambda *name: case_path(database, *name)
         yield client
 
@@ -86,6 +87,7 @@ def test_the_address_chooses_the_environment_branch_and_stretch_of_commits(site)
 
     assert subjects(environment=2) == [str(LAST - 1), str(LAST)]
     assert subjects(branch="feature") == ["0", "1", "2", "3", "pr"]
+    assert "no results in this environment" in site.get(f"{ROOT}/cases?commit=feature&environment=2").text
     assert subjects(commits=3, until=sha(5)[:7]) == ["3", "4", "5"]
     links = re.findall(r"until=(\w+)\">\W*(Older|Newer)", site.get(f"{ROOT}?commits=3&until={sha(5)}").text)
     assert links == [(sha(2)[:12], "Older"), (sha(8)[:12], "Newer")]
@@ -205,6 +207,42 @@ def test_emulated_time_is_labelled_wherever_it_appears_and_is_never_a_bandwidth(
     rows = table(client.get(f"{root}/compare?download=widths"))
     assert {(row["environment"], row["bytes_per_second"]) for row in rows} == {("EPYC (emulated)", "")}
     assert "emulated" not in part(reader(red).get(ROOT), "latency")
+
+
+def test_spills_are_no_emulated_time_and_a_step_from_zero_is_worse(red):
+    def run(at):
+        names = "local_bytes", "spill_bytes"
+        metrics = {name: {"value": 96 * at * (name == "spill_bytes"), "unit": "B", "exact": True} for name in names}
+        kernel = {"name": "compiled_kernel", "target": "mine", "params": {"kernel": "k"}, "metrics": metrics}
+        return emulated(document(at, [0] * at, results=[case(SLOW, 1), kernel]))
+
+    history = History(red, "e").send(run(0), run(1))
+    client, root = reader(red, "e"), "/projects/e"
+    paths = "/", root, f"{root}/commits/{sha(1)}", case_path(red, "compiled_kernel/kernel=k", project="e")
+    home, project, culprit, kernel = map(client.get, paths)
+    for text in (home.text, part(project, "alerts"), culprit.text, kernel.text):
+        assert "more spills" in text
+        assert "not GPU time" not in text
+    assert "1 kernel got worse since" in culprit.text
+    assert list(cells(culprit, "change")) == ["slowdown, 0 B to 96 B"]
+    assert traces(kernel, "history")["measured"]["y"] == [0, 96]
+    assert not part(kernel, "outcomes")
+    assert "96 B worse" in words(part(client.get(f"{root}/compare?show=worse"), "table"))
+    assert "0 B better" in words(part(client.get(f"{root}/compare?a={sha(1)}&b={sha(0)}&show=better"), "table"))
+    for path in ("cases?sort=-value&download=cases", "compare?sort=-b&download=comparison"):
+        assert table(client.get(f"{root}/{path}"))[0]["case"] == SLOW
+    history.triage("accepted")
+    assert 'class="hero fail"' in kernel.text
+    assert 'class="hero fail"' not in client.get(paths[-1]).text
+
+
+def test_a_commits_failures_are_counted_in_the_environment_shown(red):
+    failing = ("A", [SLOW, OLD]), ("B", [SLOW])
+    runs = (document(0, device=name, results=[case(each, flags=[NAN]) for each in own]) for name, own in failing)
+    History(red, "q").send(*runs)
+    client = reader(red, "q")
+    texts = [words(part(client.get(f"/projects/q/commits/{sha(0)}?environment={id}"), "new")) for id in (3, 4)]
+    assert [re.search(r"nan (\d) case", text)[1] for text in texts] == ["2", "1"]
 
 
 def test_alerts_and_cases_are_filtered_by_the_address(site):

@@ -16,11 +16,11 @@ from normwatch.service.sign_ins.models import SignIn, SignInLink
 from support.api import BASE, bearer
 from support.commands import serving
 from support.histories import History, sha
-from support.pages import CULPRIT, ROOT, proof, sign_in, words
+from support.pages import CULPRIT, ROOT, app_for, proof, sign_in, words
 
 
 def client_of(database, **more):
-    return TestClient(server.create_app(database), **more)
+    return TestClient(app_for(database), **more)
 
 
 def change(database, table, **values):
@@ -57,7 +57,7 @@ def test_a_token_gives_a_cookie_for_its_project_alone_that_ends_with_the_token(d
     assert "/projects/other" not in client.get("/").text
 
     # A second server knows the cookie too, and a second project adds to the first.
-    client = client_of(database, cookies=client.cookies)
+    client = TestClient(server.create_app(database), cookies=client.cookies)
     assert sign_in(client, other, next="//elsewhere.example").url == "http://testserver/projects/other"
     assert all(f'href="/projects/{name}"' in client.get("/").text for name in ("p", "other"))
     past = now() - timedelta(seconds=1)

@@ -8,6 +8,7 @@ from html import unescape
 
 from normwatch.core.bandwidth import BYTES_MOVED, COPY_RATE
 from normwatch.core.case import label
+from normwatch.dashboards.server import create_app
 from normwatch.service import projects
 from normwatch.service.views.project import ProjectView
 from support.histories import History, document, result
@@ -69,6 +70,16 @@ def red_project(database):
     )
     history.change(lambda _, project: setattr(project, "repo_url", "https://me:hunter2@git.example/us/norms.git"))
     return history
+
+
+_APPS = []
+
+
+def app_for(database):
+    """One application, moved to this database, since a new one takes 0.1 s to prepare its routes."""
+    _APPS[:] = _APPS or [create_app(database)]
+    _APPS[0].state.database = database
+    return _APPS[0]
 
 
 def case_path(database, text, target="mine", project="p"):
