@@ -55,7 +55,8 @@ def reproduction(report: Report) -> list[str]:
     if not (finding := next(ours, None)):
         # Another tool measured it, and only its name is known here.
         return [shlex.join(["normwatch", "report", short(report.commit), "--project", report.project])]
-    target = ["--target", finding.target or ""]
+    # What the emulator finds every time may show on a GPU only now and then.
+    target = ["--target", finding.target or "", *["--device", "emulated"] * finding.environment.endswith("(emulated)")]
     if finding.kind != SLOWDOWN:
         return [checkout, shlex.join(["normwatch", "repro", finding.case, *target, "--kind", finding.kind])]
     commits = short(finding.baseline or ""), short(report.commit)

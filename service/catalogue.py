@@ -9,6 +9,7 @@ from sqlalchemy import insert, select
 from sqlalchemy.orm import Session
 
 from ..core.case import Selector, label, traits
+from ..core.compiled import COMPILED_KERNEL
 from ..core.report import CaseName
 from ..core.run import Metric, Result
 from . import aliases
@@ -48,6 +49,9 @@ class Catalogue:
     def name(self, case_id: int) -> CaseName:
         name, target, params = self._cases[case_id]
         return CaseName(name=name, target=target, params=dict(params), case=label(name, params))
+
+    def is_kernel(self, case_id: int) -> bool:
+        return self._cases[case_id][0] == COMPILED_KERNEL
 
     def traits(self, case_id: int) -> dict[str, str]:
         return traits(*self._cases[case_id])

@@ -8,7 +8,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session, selectinload
 
 from ...core import grouping
-from ...core.compiled import EVERY_KERNEL, is_kernel
+from ...core.compiled import EVERY_KERNEL
 from ...core.report_text import short
 from ...core.text import plural
 from ...core.words import FINDING_KINDS, AlertState
@@ -167,7 +167,7 @@ class AlertUpdate:
 def describe_cases(evidence: Sequence[Evidence], sha: str, findings: Sequence[Finding]) -> str:
     """Such as "12 cases: backward, 1 row". Slowdowns are set against the cases that were timed."""
     catalogue, affected = evidence[0].catalogue, {finding.case_id for finding in findings}
-    if findings[0].series_id and (kernels := {id for id in affected if is_kernel(catalogue.name(id))}):
+    if findings[0].series_id and (kernels := {id for id in affected if catalogue.is_kernel(id)}):
         names = sorted({catalogue.traits(id).get("kernel", "") for id in kernels} - {EVERY_KERNEL, ""})
         where = f"kernel {names[0]}" if len(names) == 1 else plural(len(names), "kernel") if names else "a new kernel"
         rest = [finding for finding in findings if finding.case_id not in kernels]
@@ -182,7 +182,7 @@ def describe_cases(evidence: Sequence[Evidence], sha: str, findings: Sequence[Fi
         else:
             others.update(each.outcomes(sha).ran.tolist())
     if findings[0].series_id:
-        others = {id for id in others if not is_kernel(catalogue.name(id))}
+        others = {id for id in others if not catalogue.is_kernel(id)}
     cases = [catalogue.traits(id) for id in (*affected, *(others - affected))]
     shared = grouping.shared(cases, range(len(affected))) or ("all of them" if others <= affected else "")
     return ": ".join(filter(None, (plural(len(affected), "case"), shared)))

@@ -65,6 +65,11 @@ def test_a_pass_says_that_the_numbers_are_unchanged():
     assert "Reproduce" not in text
 
 
+def test_what_the_emulator_found_is_reproduced_in_it():
+    report = judged([], [norm("nan")], environment={"device": "x", "backend": "emulated"})
+    assert "--device emulated" in reproduction(report)[1]
+
+
 def test_a_slowdown_is_reproduced_against_its_baseline():
     [command] = reproduction(judged([norm(1.0)], [norm(3.0)]))
     assert command.startswith(f"normwatch compare {sha(0)[:10]} {sha(1)[:10]} --target mine")
