@@ -34,5 +34,5 @@ def report(
     if format is ReportFormat.JSON:
         print(to_json(rows, indent=2).decode())
     else:
-        say("\n".join(map(sensitivity_line, rows)))
+        say("\n".join(map(sensitivity_line, rows)) or "No metric to list; without --cases, this gives the verdict.")
     raise typer.Exit(verdict.exit_status)

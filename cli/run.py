@@ -41,8 +41,8 @@ def run(
     from ..runners.progress import note
     from ..runners.source import Source
 
-    for path in (output, junit):
-        run_files.require_writable(path)
+    run_files.require_writable(output)
+    run_files.require_writable(junit, "--junit")
     if branch is not None and not 0 < len(branch) <= 200:
         raise InputError("--branch needs a name of 1 to 200 characters")
     if against is not None and commits:

@@ -76,7 +76,10 @@ class Repository:
 
     def commits(self, revisions: str) -> list[str]:
         """The commits that `git rev-list` gives, parents first."""
-        shas = git(self.root, "rev-list", "--reverse", "--topo-order", "--end-of-options", *revisions.split(), "--")
+        try:
+            shas = git(self.root, "rev-list", "--reverse", "--topo-order", "--end-of-options", *revisions.split(), "--")
+        except InputError as error:
+            raise InputError(f"{error}; give OLDER..NEWER within this clone's history, or a branch for all") from None
         if not shas:
             raise InputError(f'the range "{revisions}" holds no commit; write it as OLDER..NEWER')
         return shas.split()

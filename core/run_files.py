@@ -18,12 +18,12 @@ def read_run(path: Path) -> Run:
         raise InputError(f"{path}: not a run document: {explain(error.errors())}") from None
 
 
-def require_writable(path: Path | None) -> None:
+def require_writable(path: Path | None, flag: str = "--output") -> None:
     """Fails before the measuring, and not after."""
-    if path and (path.is_dir() or not path.parent.is_dir()):
-        raise InputError(
-            f"--output: {path} is a folder" if path.is_dir() else f"--output: the folder {path.parent} does not exist"
-        )
+    if path and path.is_dir():
+        raise InputError(f"{flag}: {path} is a folder")
+    if path and not path.parent.is_dir():
+        raise InputError(f"{flag}: the folder {path.parent} does not exist")
 
 
 def write_runs(path: Path, runs: Sequence[Run]) -> list[Path]:

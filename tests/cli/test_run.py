@@ -60,6 +60,7 @@ def test_each_commit_of_a_numpy_repository_gets_the_right_verdict(repo, over_htt
         assert printed == ["inconclusive"] + [verdict for _, _, verdict in steps]
         assert "out of glue" in report(repo, shas["no build"], **environment)["environments"][0]["build"]["log"]
         assert "nosuch" in normwatch(repo.folder, "report", shas["no import"][:8], status=3, **environment).stdout
+        assert "No metric" in normwatch(repo.folder, "report", shas["no build"], "--cases", **environment).stdout
         [slowdown] = report(repo, "HEAD~1", **environment)["findings"]
         assert (slowdown["params"]["shape"], slowdown["confirmed"]) == ("32x4096", True)
 
@@ -143,6 +144,8 @@ def test_code_imported_from_the_working_tree_is_refused(repo):
     ("arguments", "message"),
     [
         (["--commits", "nosuch..main"], "nosuch"),
+        (["--commits", "main~10..main"], "within this clone's history"),
+        (["--junit", "no/report.xml"], "--junit: the folder no does not exist"),
         (["--commits", "main..main"], "holds no commit"),
         (["--commits=--all"], "--all"),
         (["--against", "nosuch"], "in a shallow clone, fetch it"),
