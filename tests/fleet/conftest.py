@@ -1,10 +1,12 @@
-import os
 import tempfile
 from contextlib import closing
 
 import pytest
+from sqlalchemy import text
 
 from normwatch.service.database import Database
+from normwatch.service.fleet import upkeep
+from normwatch.service.tables import metadata
 from support.fleet import Desk, Redis, Site
 
 
@@ -19,11 +21,23 @@ def desk(database):
     return Desk(database)
 
 
+@pytest.fixture(scope="session")
+def light_database(tmp_path_factory):
+    """Shared, since a new engine has to compile each of its statements again."""
+    with closing(Database(f"sqlite:///{tmp_path_factory.mktemp('fleet')}/normwatch.db")) as database:
+        yield database
+
+
 @pytest.fixture
-def light_desk(own_database):
+def light_desk(own_database, light_database, monkeypatch):
     """On SQLite alone."""
-    with closing(Database(os.environ["NORMWATCH_DATABASE_URL"])) as database:
-        yield Desk(database)
+    monkeypatch.setenv("NORMWATCH_DATABASE_URL", str(light_database.engine.url))
+    upkeep._watched.pop(light_database, None)
+    with light_database.writing() as session:
+        for table in reversed(metadata.sorted_tables):
+            session.execute(table.delete())
+        session.execute(text("DELETE FROM sqlite_sequence"))
+    return Desk(light_database)
 
 
 @pytest.fixture

@@ -127,7 +127,8 @@ def test_a_flag_older_than_every_measured_commit_is_followed_back_to_its_own(lig
     assert desk.alerts() == [("nan", c[culprit], [])]
 
 
-def test_spills_are_bisected_without_pairs_and_are_no_case_to_run_again(desk, monkeypatch):
+def test_spills_are_bisected_without_pairs_and_are_no_case_to_run_again(light_desk, monkeypatch):
+    desk = light_desk
     plain, c = desk.run, desk.line([1] * 5)
 
     def with_a_kernel(work):

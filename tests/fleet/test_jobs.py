@@ -165,8 +165,10 @@ def test_an_idle_fleet_costs_three_reads_a_round(light_desk):
     light_desk.enqueue(*light_desk.line([1, "nan"]))
     light_desk.drain()
     statements = []
-    event.listen(light_desk.database.engine, "before_cursor_execute", lambda *given: statements.append(given[2]))
+    listener = light_desk.database.engine, "before_cursor_execute", lambda *given: statements.append(given[2])
+    event.listen(*listener)
     upkeep.tend(light_desk.database)
+    event.remove(*listener)
     assert [each.split()[0] if each != "BEGIN" else "read" for each in statements] == ["read", *["SELECT"] * 3]
 
 
