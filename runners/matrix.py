@@ -59,7 +59,8 @@ class Abilities:
 
     def can_run(self, case: Case) -> bool:
         gradients = self.gradients.get(case.name)
-        return gradients is not None and (gradients != "none" or case.pass_ is Pass.FORWARD)
+        has_pass = gradients is not None and (gradients != "none" or case.pass_ is Pass.FORWARD)
+        return has_pass and case.dtype in self.dtypes
 
 
 def checks(abilities: Abilities, extra: Iterable[Geometry] = ()) -> list[Case]:

@@ -41,7 +41,9 @@ def reproduce(
     for target in targets:
         with Pool(target) as pool:
             runner = _Runner(pool)
-            if not runner.abilities.can_run(case):
+            if case.dtype not in target.dtypes:
+                problems.append(f"the dtypes of {target.name} do not include {case.dtype}")
+            elif not runner.abilities.can_run(case):
                 problems.append(f"{target.name} has no {case.name} with a {case.pass_} pass")
             elif (result := runner.check(case)).skipped:
                 problems.append(f"{target.name} skips it: {result.skipped}")

@@ -3,7 +3,9 @@ import sys
 
 import pytest
 
+from normwatch.core.words import DType
 from normwatch.runners.case import Case
+from normwatch.runners.matrix import Abilities
 from normwatch.runners.repro.shrink import shrink
 from support.commands import copy_example, normwatch
 from support.mutants import MUTANTS
@@ -120,3 +122,10 @@ def test_a_script_for_a_framework_needs_that_framework_alone(tmp_path):
     normwatch(tmp_path, "repro", case, "--target", "torch", "--tensor", "dbias", "--output", "repro.py", status=1)
     assert "normwatch" not in (tmp_path / "repro.py").read_text()
     assert "AssertionError: dbias is" in script(tmp_path).stderr
+
+
+def test_a_dtype_that_the_target_leaves_out_is_not_run(tmp_path):
+    label = "layer_norm/backward/33x1024/bfloat16"
+    assert "do not include bfloat16" in normwatch(copy_example("cuda", tmp_path), "repro", label, status=2).stderr
+    # Bisection and paired rounds take cases from one commit to another.
+    assert not Abilities({"layer_norm": "adapter"}, [DType.FLOAT32]).can_run(Case.from_label(label))
