@@ -86,7 +86,8 @@ class EmulatedKernel:
             if self._emulator.holds(array) and report.buffer and _allocation_of(array) == report.buffer:
                 name = self._names[position] if len(self._names) == len(args) else f"argument {position + 1}"
                 element = (report.buffer + report.offset - array.data.ptr) // array.itemsize
-                detail = f"{self._name}: {access} of {name}[{element}], which has {array.size} element{'s' * (array.size != 1)}"
+                size = f"{array.size} element" + "s" * (array.size != 1)
+                detail = f"{self._name}: {access} of {name}[{element}], which has {size}"
                 return Overrun(f"{detail}, {place}".rstrip(", "), array, name, element, report.faults)
         return Overrun(f"{self._name}: {report.text.decode()}", count=report.faults)
 
