@@ -1,5 +1,7 @@
 """The `normwatch` command. Each command imports what it needs when it runs, which keeps `--help` quick."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -88,6 +90,9 @@ def normwatch(
 def main() -> None:
     # The matrices here are small, and idle BLAS threads spin on cores that are being timed.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Most commands are brief, and would spend a fifth of their time looking for cycles among imported modules.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     # These unwind as Ctrl-C does, so that children are ended and scratch folders removed.
     for each in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(each) is not signal.SIG_IGN:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..errors import TooLargeError
-from ..limits import excess
+from ..json_bounds import excess
 from ..run import Run
 from .part import Part
 from .source import MAX_RUNS, Source, at_most

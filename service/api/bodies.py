@@ -8,7 +8,8 @@ from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect
 
 from ...core.errors import InputError, TooLargeError
-from ...core.limits import MAX_BYTES, mebibytes, require_parsable
+from ...core.json_bounds import require_parsable
+from ...core.limits import MAX_BYTES, mebibytes
 from ...core.text import decoded, unzipped
 from ...core.validation import explain
 from .access import Admin, Writer

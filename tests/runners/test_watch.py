@@ -231,7 +231,10 @@ def test_the_command_finds_a_new_nan_and_stops_on_ctrl_c(repo, monkeypatch):
             assert bad[:7] in next(line for line in process.stdout if line.startswith("FAIL"))
         finally:
             process.send_signal(signal.SIGINT)
-            errors = process.communicate()[1]
+            try:
+                errors = process.communicate(timeout=120)[1]
+            finally:
+                process.kill()
     assert (process.returncode, errors.splitlines()[-1]) == (130, "Stopped. The same command goes on from here.")
     again = CliRunner().invoke(app, [*arguments, "--once"], catch_exceptions=False)
     assert (again.exit_code, again.stdout) == (0, "")
