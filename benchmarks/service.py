@@ -178,13 +178,13 @@ def median_seconds(work: Callable[[], object], repeats: int) -> float:
 def uploads(kind: str, cases: int, commits: int, repeats: int, base: float | None = None) -> float:
     bodies = {number: document(number, cases) for number in range(commits, commits + repeats)}
     with served(kind, cases, commits) as server:
+        least = median_seconds(floor(server.database, bodies[commits]), 3)
         before, times = server.disk(), []
         for number, body in bodies.items():
             times.append(server.verdict(number, body))
             # So that later uploads meet the history review that earlier ones set off.
             time.sleep(0.5)
         disk, peak = (server.disk() - before) / (cases * repeats), server.peak_megabytes()
-        least = median_seconds(floor(server.database, body), 3)
     seconds = statistics.median(times)
     ratio = f" ({seconds / base:.2f}x)" if base else ""
     print(

@@ -50,7 +50,10 @@ def store(session: Session, project: Project, run: document.Run) -> Receipt:
             **packing.pack(run, *catalogue.register(run.results)),
         )
     )
-    judge_changes(session, project, graph, catalogue, moved, (environment.id, run.commit.sha))
+    sha = run.commit.sha
+    # Unless the caller holds it too, this frees a large run's memory before judging takes as much again.
+    del run, content
+    judge_changes(session, project, graph, catalogue, moved, (environment.id, sha))
     return Receipt(name, created=True)
 
 

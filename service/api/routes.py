@@ -40,11 +40,13 @@ def check_access(writer: Writer) -> Access:
 @router.post("/runs", status_code=201, responses={200: {"model": Stored}}, openapi_extra=documented(Run))
 def store_run(writer: Writer, body: ResultsBody, response: Response) -> Stored:
     """Stores all of the run or none of it. The same run again gives 200, and its id with other content 409."""
-    run = parsed(Run, body)
+    # In a list, so that it can be handed over and freed on the way.
+    held = [parsed(Run, body)]
+    commit, results = held[0].commit.sha, len(held[0].results)
     with writer.locked() as (session, project):
-        receipt = ingest.store(session, project, run)
+        receipt = ingest.store(session, project, held.pop())
     response.status_code = 201 if receipt.created else 200
-    return Stored(id=receipt.id, commit=run.commit.sha, results=len(run.results))
+    return Stored(id=receipt.id, commit=commit, results=results)
 
 
 @router.get("/runs")

@@ -130,11 +130,13 @@ def _reconcile(evidence: Evidence, stretch: _Stretch, alerts: AlertUpdate) -> It
         among(Finding.commit_id, (graph.nodes[sha].id for sha in stretch.shas)),
     )
     rows = {(graph.shas[row.commit_id], row.series_id or 0): row for row in evidence.session.scalars(query)}
-    cleared = {sha: _cleared(evidence, stretch, sha) for sha in {sha for sha, _ in stretch.changes}}
+    confirmed = {sha for (sha, _), row in rows.items() if row.by_gate and row.body.get("confirmed")}
+    changes = dict(_placed(evidence, stretch, confirmed, *each) for each in stretch.changes.items())
+    cleared = {sha: _cleared(evidence, stretch, sha) for sha in {sha for sha, _ in changes}}
     settled = {key for key, row in rows.items() if _is_settled(row)}
     found = {
         key: finding
-        for key, finding in stretch.changes.items()
+        for key, finding in changes.items()
         if (finding.ratio or math.inf) <= 1 + cleared[key[0]].get(key[1], math.inf)
         and not settled.intersection(stretch.near(*key))
     }
@@ -159,6 +161,27 @@ def _reconcile(evidence: Evidence, stretch: _Stretch, alerts: AlertUpdate) -> It
         row.by_history, row.body = verdict, body
         (evidence.session.add if row.by_gate or verdict else evidence.session.delete)(row)
         yield sha
+
+
+def _placed(
+    evidence: Evidence, stretch: _Stretch, confirmed: set[str], key: tuple[str, int], finding: report.Finding
+) -> tuple[tuple[str, int], report.Finding]:
+    """Noise can shift a change to a neighbour of a commit that is known to be slow. The larger rise decides."""
+    series_id = key[1]
+    sign = -1 if evidence.catalogue.series[series_id].higher_is_better else 1
+
+    def step(sha: str) -> tuple[float, str | None]:
+        now, earlier = evidence.value(sha, series_id), reversed(stretch.shas[: stretch.shas.index(sha)])
+        for each in earlier if now is not None else ():
+            if (before := evidence.value(each, series_id)) is not None:
+                return sign * ((now or 0) - before), each
+        return -math.inf, None
+
+    rivals = [sha for sha, _ in stretch.near(*key) if sha in confirmed]
+    best = max([key[0], *rivals], key=lambda sha: step(sha)[0]) if rivals and key[0] not in rivals else key[0]
+    if best == key[0]:
+        return key, finding
+    return (best, series_id), finding.model_copy(update={"baseline": step(best)[1]})
 
 
 def _new_row(evidence: Evidence, sha: str, series_id: int) -> Finding:

@@ -48,5 +48,6 @@ def _end_with_the_server() -> None:
 
 
 if __name__ == "__main__":
+    os.nice(10)  # requests and the database come first
     threading.Thread(target=_end_with_the_server, daemon=True).start()
     review_pending(Database(settings.database_url()))

@@ -3,6 +3,7 @@ import pytest
 
 from normwatch.core.errors import InputError
 from normwatch.core.report import Triage
+from normwatch.service import project_settings
 from support.histories import History, document, line, sha
 
 
@@ -140,3 +141,26 @@ def test_a_review_that_finds_nothing_new_changes_nothing(history):
 def test_a_creep_of_1_percent_a_commit_is_reported_once_it_adds_up(history):
     history.send(*line([1] * 20 + [1.01**step for step in range(1, 31)])).store.review()
     assert 1 <= len([each for each in history.store.alerts() if each.state == "open"]) <= 6
+
+
+# Milliseconds of eight emulated cases on a shared machine. Commit 16 made a, b, e and f slower.
+MEASURED = """
+6.6 7.5 7.8 9.2 3.8 4.6 7.6 9.4    6.1 5.1 6.0 10.0 3.7 3.9 5.7 6.6   6.3 7.3 8.1 9.6 4.1 4.9 8.0 9.7
+6.1 6.7 7.4 8.6 4.0 5.0 8.3 10.0   6.5 7.8 8.2 9.8 4.0 4.9 7.4 9.2    6.1 7.8 8.3 10.2 4.3 5.4 8.2 8.8
+6.3 7.9 8.2 10.0 4.1 4.9 8.5 10.4  7.3 5.8 8.4 6.6 3.1 4.8 7.2 6.6    6.8 7.8 8.3 9.8 4.2 5.1 8.6 11.1
+7.7 8.4 8.5 9.7 4.3 5.3 8.6 10.3   6.5 7.4 8.1 10.2 4.1 5.3 8.7 9.5   7.1 8.0 7.9 9.7 4.0 5.3 8.3 10.3
+6.8 7.6 7.9 9.6 3.9 5.2 8.4 10.3   6.4 5.4 6.2 6.8 3.1 3.5 8.8 10.4   6.8 7.8 8.0 9.5 4.0 4.6 7.6 9.3
+7.3 8.2 8.3 6.1 2.9 3.3 5.9 6.3    13.1 12.2 6.0 6.9 6.6 6.5 5.9 6.3  11.6 12.1 6.1 6.7 6.4 6.6 5.8 6.2
+12.4 13.3 8.1 9.4 7.0 7.8 7.8 8.6  12.4 13.7 8.1 9.4 6.9 7.9 8.3 9.9
+"""
+
+
+def test_history_does_not_blame_the_neighbour_of_a_confirmed_slowdown_for_a_case_that_rose_with_it(history):
+    history.change(project_settings.set_min_effect, 0.5)
+    values = list(map(float, MEASURED.split()))
+    for at in range(20):
+        history.send(document(at, [at - 1] if at else [], dict(zip("abcdefgh", values[8 * at :], strict=False))))
+    history.send(paired(16, 15, 2.0)).store.review()
+    assert history.alerts() == ["slowdown 16 open"]
+    assert {each.baseline for each in history.report(16).findings} == {sha(15)}
+    assert "b" in {each.name for each in history.report(16).findings}
