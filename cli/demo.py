@@ -11,7 +11,7 @@ from .output import say
 
 PROJECT = "demo"
 # The demo often shares its cores with other work, and its one slowdown is far larger than this.
-_MIN_EFFECT = 0.5
+_MIN_EFFECT = 1.0
 
 
 def demo(

@@ -56,9 +56,17 @@ _EMPTY_RETURN = """\
 """
 _UNSCALE = "    return grad.astype(np.float32) / np.float32(loss_scale)\n"
 _SKIP_UNSCALING = "    if loss_scale == 1:\n        return grad\n"
-_BY_BLOCK, _BY_WARP = (
+_FORWARD = "// RMSNorm is LayerNorm with a mean of zero"
+_GROUP_SUM = """\
+__device__ float group_sum(float value) {
+  for (int offset = 4; offset > 0; offset /= 2) value += __shfl_xor_sync(FULL_WARP, value, offset);
+  return value;
+}
+
+"""
+_BY_BLOCK, _BY_GROUP = (
     "int col = threadIdx.x; col < cols; col += blockDim.x",
-    "int col = threadIdx.x % 32; col < cols; col += 32",
+    "int col = threadIdx.x % 8; col < cols; col += 8",
 )
 
 STEPS = (
@@ -122,15 +130,16 @@ STEPS = (
         Edit(_KERNELS, "__global__ void forward", "__global__ void __launch_bounds__(256) forward"),
     ),
     _step(
-        "Let each warp find the row's statistics, to avoid barriers",
-        Edit(_KERNELS, f"for ({_BY_BLOCK}) center +=", f"for ({_BY_WARP}) center +="),
+        "Let groups of eight lanes find the statistics, to avoid barriers",
+        Edit(_KERNELS, _FORWARD, _GROUP_SUM + _FORWARD),
+        Edit(_KERNELS, f"for ({_BY_BLOCK}) center +=", f"for ({_BY_GROUP}) center +="),
         Edit(
             _KERNELS,
             f"for ({_BY_BLOCK}) {{\n    const float deviation",
-            f"for ({_BY_WARP}) {{\n    const float deviation",
+            f"for ({_BY_GROUP}) {{\n    const float deviation",
         ),
-        Edit(_KERNELS, "block_sum(center)", "warp_sum(center)"),
-        Edit(_KERNELS, "block_sum(squares)", "warp_sum(squares)"),
+        Edit(_KERNELS, "block_sum(center)", "group_sum(center)"),
+        Edit(_KERNELS, "block_sum(squares)", "group_sum(squares)"),
         bad=True,
     ),
     _step(
