@@ -67,6 +67,11 @@ def _listen(app: Any, queue: str, slots: Sequence[Slot], stopping: threading.Eve
             slot.wake()
         while not (stopping.wait(0.05) or any(slot.idle for slot in slots)):
             pass
+        if stopping.is_set():
+            # The message may be about the job that is being handed back. Pass it on, and take no other.
+            with contextlib.suppress(UnavailableError):
+                broker.ring(app, [queue])
+            threading.Event().wait()
 
     app.task(name=broker.LOOK, shared=False)(look)
     # The pool looks its tasks up in this thread's current application.

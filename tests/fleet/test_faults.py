@@ -3,9 +3,11 @@
 import json
 import os
 import signal
+import time
 
 import pytest
 
+from normwatch.service import projects
 from normwatch.service.background import TASKS
 from normwatch.service.fleet import attempts, settings
 from support.commands import normwatch, rms_norm_with, serving
@@ -177,3 +179,22 @@ def test_a_message_delivered_twice_runs_its_job_once_and_sigterm_hands_a_job_bac
     os.kill(second.pid, signal.SIGINT)
     assert second.wait(60) == 0
     normwatch(site.folder, "worker", "--queue", "q", "--health", status=3)
+
+
+def test_a_worker_that_is_stopping_leaves_the_messages_to_others(site, monkeypatch):
+    monkeypatch.setenv("NORMWATCH_LEASE_SECONDS", FOREVER)
+    site.serve()
+    waiting_job(site)
+    [message] = until(lambda: site.broker.client.lrange(QUEUE, 0, -1))
+    worker = site.worker()
+    start = start_number(site, 1)
+    until(lambda: not site.broker.client.llen(QUEUE))
+    # The lock keeps the worker from handing its job back, and so from leaving.
+    with site.database.writing() as session:
+        projects.get(session, "p", lock=True)
+        worker.terminate()
+        until(lambda: not any(map(is_alive, start["pids"])))
+        site.broker.client.lpush(QUEUE, message, message, message)
+        time.sleep(1)
+        assert site.broker.client.llen(QUEUE) >= 3
+    assert worker.wait(60) == 0
