@@ -3,7 +3,7 @@ VENV := .venv
 # Each target installs only the extras that it needs.
 INSTALL := $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e
 # An editable install compiles nothing, and the processes that run kernels write no bytecode.
-COMPILE := $(VENV)/bin/python -m compileall -q core kernels runners service dashboards cli
+COMPILE := $(VENV)/bin/python -m compileall -q core kernels runners service dashboards migrations cli
 
 .PHONY: demo test lint gpu-check prerequisites clean
 

@@ -1,20 +1,25 @@
-"""The revisions of the tables, and the way from one to another."""
+"""The revisions of the tables, and the way from one to another.
+
+Alembic is slow to import, so only a change of the tables loads it.
+"""
 
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from alembic import command
-from alembic.config import Config
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
-from sqlalchemy import Connection, MetaData, create_engine, text
+from sqlalchemy import Connection, MetaData, create_engine, inspect, text
+
+if TYPE_CHECKING:
+    from alembic.config import Config
 
 _MIGRATIONS = Path(__file__).parents[1] / "migrations"
 # Any number that no other program sharing the database locks.
 _LOCK = 0x6E6F726D
 
 
-def alembic_config() -> Config:
+def alembic_config() -> "Config":
+    from alembic.config import Config
+
     config = Config()
     config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
     return config
@@ -23,12 +28,14 @@ def alembic_config() -> Config:
 @cache
 def revisions() -> list[str]:
     """Those that this program knows, oldest first."""
-    return [script.revision for script in ScriptDirectory.from_config(alembic_config()).walk_revisions()][::-1]
+    return sorted(file.name.partition("_")[0] for file in _MIGRATIONS.glob("versions/[0-9]*.py"))
 
 
 def revision_of(connection: Connection) -> str | None:
     """None before the first migration."""
-    return "+".join(MigrationContext.configure(connection).get_current_heads()) or None
+    if not inspect(connection).has_table("alembic_version"):
+        return None
+    return "+".join(connection.scalars(text("SELECT version_num FROM alembic_version"))) or None
 
 
 def lock(connection: Connection) -> None:
@@ -38,6 +45,8 @@ def lock(connection: Connection) -> None:
 
 
 def upgrade(connection: Connection, revision: str = "head") -> None:
+    from alembic import command
+
     config = alembic_config()
     config.attributes["connection"] = connection
     command.upgrade(config, revision)

@@ -3,9 +3,11 @@ import subprocess
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
 from sqlalchemy import select, text
 
 from normwatch.core.errors import UnavailableError
+from normwatch.service import schema
 from normwatch.service.database import Database
 from normwatch.service.models import Token
 from normwatch.service.tables import metadata
@@ -15,6 +17,11 @@ from support.commands import NORMWATCH, normwatch
 def test_the_migrations_make_exactly_the_models_tables(database):
     with database.engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+def test_the_migrations_file_names_give_their_revisions_in_order():
+    newest_first = ScriptDirectory.from_config(schema.alembic_config()).walk_revisions()
+    assert schema.revisions() == [script.revision for script in newest_first][::-1]
 
 
 def test_the_default_is_an_sqlite_file_in_wal_mode(tmp_path):
