@@ -1,10 +1,13 @@
 import json
+import os
 import shlex
 import socket
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 
+from normwatch.service import project_settings, projects
+from normwatch.service.database import Database
 from support.commands import Repo, normwatch, rms_norm_with, serving, write_target
 
 # Sleeping makes the time steady, however busy the machine is.
@@ -19,7 +22,8 @@ def repo(tmp_path):
     write_target(repo.folder, HEALTHY, top='build = "sh build.sh"', bottom=FEW)
     repo.first = repo.commit("first", build_sh="touch built")
     # Far above what a busy machine does to a sleep, and far below the planted slowdown.
-    normwatch(repo.folder, "project", "set", "mine", "--min-effect", "150%", status=0)
+    with closing(Database(os.environ["NORMWATCH_DATABASE_URL"])) as database, database.writing() as session:
+        project_settings.set_min_effect(session, projects.get_or_create(session, "mine"), 1.5)
     return repo
 
 

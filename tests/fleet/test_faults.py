@@ -156,6 +156,8 @@ def test_results_wait_while_the_server_is_down(site):
 
 
 def test_a_message_delivered_twice_runs_its_job_once_and_sigterm_hands_a_job_back(site, monkeypatch):
+    # The health check reads this folder, where other tests' workers must leave no mark.
+    monkeypatch.setenv("NORMWATCH_CACHE_DIR", str(site.folder / "cache"))
     monkeypatch.setenv("NORMWATCH_LEASE_SECONDS", FOREVER)
     site.serve()
     commit, id = waiting_job(site)
