@@ -11,6 +11,17 @@ from normwatch.service.database import Database
 from support.needs import need
 
 
+def pytest_addoption(parser):
+    parser.addoption("--whole-matrix", action="store_true", help="Give every healthy target the whole default matrix.")
+
+
+@pytest.fixture
+def matrix_slice(request):
+    """Options for `check`. The whole matrix costs half a minute of CPU, so only some healthy targets always get it."""
+    shapes = "0x64,1x1,1x5,1x769,6x4,8x33,8x96,6x256,13x7x64"
+    return [] if request.config.getoption("--whole-matrix") else ["--select", f"shape={shapes}"]
+
+
 @pytest.fixture(scope="session")
 def build_cache(tmp_path_factory):
     """Empty at the start, and shared by the workers so that each kernel is compiled once."""

@@ -24,18 +24,20 @@ def test_the_built_in_kernels_pass_with_no_configuration_and_nothing_is_stored(t
 
 
 @pytest.mark.parametrize("name", ["numpy", "cuda", "torch"])
-def test_each_example_passes(name, tmp_path):
+def test_each_example_passes(name, tmp_path, matrix_slice):
     need_module("torch" if name == "torch" else "numpy")
-    results = check(copy_example(name, tmp_path), status=0)
+    results = check(copy_example(name, tmp_path), *([] if name == "cuda" else matrix_slice), status=0)
     assert {result["params"]["pass"] for result in results} == {"forward", "backward", "train"}
     assert not [result for result in results if result.get("skipped")]
 
 
 @pytest.mark.parametrize("arrays", ["numpy", "cuda", "torch", "jax"])
-def test_init_writes_a_target_that_passes_and_overwrites_nothing(arrays, tmp_path):
+def test_init_writes_a_target_that_passes_and_overwrites_nothing(arrays, tmp_path, matrix_slice):
     need_module("numpy" if arrays == "cuda" else arrays)
     normwatch(tmp_path, "init", "--arrays", arrays, status=0)
-    normwatch(tmp_path, "check", *(["--select", "shape=0x64,1x5,13x7x64"] * (arrays == "jax")), status=0)
+    normwatch(
+        tmp_path, "check", *(["--select", "shape=0x64,1x5,13x7x64"] if arrays == "jax" else matrix_slice), status=0
+    )
     (tmp_path / "adapter.py").write_text("mine")
     assert "exists already" in normwatch(tmp_path, "init", status=2).stderr
     assert (tmp_path / "adapter.py").read_text() == "mine"

@@ -32,9 +32,11 @@ def test_the_default_matrix_catches(mutant, tmp_path):
 
 
 @pytest.mark.parametrize("style", ["float64", "welford", "folded", "llama", "atomics", "sequential"])
-def test_healthy_code_gets_no_flag(style, tmp_path):
+def test_healthy_code_gets_no_flag(style, tmp_path, matrix_slice):
+    # The others round twice, or sum in the least accurate orders.
+    options = matrix_slice if style in ("float64", "welford", "folded") else []
     source = (ROOT / "tests/support/healthy.py").read_text() + f"\nglobals().update(adapter({style!r}))\n"
-    results = check(write_target(tmp_path, source, target=""))
+    results = check(write_target(tmp_path, source, target=""), *options)
     assert [(result["name"], result["params"], flag) for result, flag in flags(results)] == []
-    assert len(results) > 3000
+    assert len(results) > (300 if options else 3000)
     assert not [result for result in results if result.get("skipped")]
