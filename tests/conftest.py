@@ -12,7 +12,7 @@ from support.needs import need
 
 
 def pytest_addoption(parser):
-    parser.addoption("--whole-matrix", action="store_true", help="Give every healthy target the whole default matrix.")
+    parser.addoption("--whole-matrix", action="store_true", help="Run the whole matrix in place of `matrix_slice`.")
 
 
 @pytest.fixture

@@ -93,8 +93,13 @@ def test_each_commit_of_a_numpy_repository_gets_the_right_verdict(repo, over_htt
     assert snapshot(repo.folder) == before
 
 
+def test_a_projects_minimum_effect_is_set_as_a_percentage(repo):
+    normwatch(repo.folder, "project", "set", "mine", "--min-effect", "250%", status=0)
+    with closing(Database(os.environ["NORMWATCH_DATABASE_URL"])) as database, database.reading() as session:
+        assert projects.get(session, "mine").min_effects == [["", 2.5]]
+
+
 def test_a_slowdown_that_was_the_machine_is_measured_again_and_cleared(repo, tmp_path):
-    normwatch(repo.folder, "project", "set", "mine", "--min-effect", "150%", status=0)
     busy = tmp_path / "busy"
     first = repo.commit(adapter_py=rms_norm_with(f"time.sleep(0.04 if os.path.exists({str(busy)!r}) else 0.004)"))
     normwatch(repo.folder, "run", status=3)
